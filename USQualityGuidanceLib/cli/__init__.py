@@ -1,0 +1,1 @@
+"""The `usqg` command: parses arguments and calls the rest."""

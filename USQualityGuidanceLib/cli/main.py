@@ -1,0 +1,47 @@
+"""Entry point. Each command is a module with `add_arguments(parser)` and `run(args) -> exit status`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.core.errors import UsageError, UsqgError
+
+# Words of the command, and its help. Its module is named by the words, joined by "_".
+COMMANDS = {
+    "score": "score the clips of files and folders",
+    "train quality": "learn a quality model from good clips alone",
+}
+GROUPS = {"train": "learn a model from your own data", "evaluate": "measure a model's accuracy"}
+
+
+def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the command that `words` name is imported, so that start-up stays short."""
+    parser = argparse.ArgumentParser(prog="usqg", description="Fetal ultrasound clip quality and probe guidance.")
+    parser.add_argument("--version", action="version", version=__version__)
+    choices = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for command, summary in COMMANDS.items():
+        group, _, name = command.rpartition(" ")
+        if group not in choices:
+            group_parser = choices[""].add_parser(group, help=GROUPS[group])
+            choices[group] = group_parser.add_subparsers(metavar="JOB", required=True)
+        own = choices[group].add_parser(name, help=summary, description=summary)
+        if list(words[: len(command.split())]) == command.split():
+            module = importlib.import_module(f"{__package__}.{command.replace(' ', '_')}")
+            module.add_arguments(own)
+            own.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    try:
+        args = _parser(words).parse_args(words)
+        return int(args.run(args))
+    except (UsqgError, OSError) as error:
+        print(f"usqg: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print("usqg: stopped", file=sys.stderr)
+        return 130

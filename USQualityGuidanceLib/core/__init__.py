@@ -1,0 +1,1 @@
+"""Frames, results, states, errors and geometry. Needs NumPy alone."""

@@ -1,0 +1,29 @@
+"""Identifying files, and replacing them safely."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from USQualityGuidanceLib.core.types import AnyPath
+
+
+def content_hash(path: AnyPath) -> str:
+    """The file's SHA-256, which stays the same when the file is moved or renamed."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(path: AnyPath) -> Iterator[Path]:
+    """A temporary path to write to. It takes the place of `path` only if the block finishes."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    try:
+        yield temporary
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,65 @@
+"""What the two jobs answer."""
+
+from dataclasses import dataclass, field
+
+from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.core.types import GreyImage, Matrix
+
+FLAG_MEANING = "unlike the good clips this model learned from"
+
+
+@dataclass(frozen=True, eq=False)
+class GazeMap:
+    """Where to look in one frame."""
+
+    frame: int
+    roi: Roi
+    heat: GreyImage
+    """Small, and stretched over the whole frame: resize it to the frame's size to overlay it. 255 is the peak."""
+    label: str
+    """What the map is. Show it wherever the map shows."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClipScore:
+    """One row of `scores.csv`. The numbers are None unless `state` is ok. Both frame numbers are inclusive."""
+
+    source: str
+    first_frame: int | None
+    last_frame: int | None
+    start_s: float | None
+    end_s: float | None
+    state: State
+    model: str
+    anomaly: float | None = None
+    """Higher is worse."""
+    quality: float | None = None
+    """0-100: the percentile among held-out good clips."""
+    flagged: bool | None = None
+    before_freeze: bool = False
+    """Whether the clip is the 2 s that led up to a freeze."""
+    simulated: bool = False
+    detail: str = ""
+    """The cause of a state other than ok, or what weighed most in a flag."""
+    nearest_example: str = ""
+    """The nearest good clip of a user's model, as `<content hash>:<frame>`."""
+    gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class PoseEstimate:
+    """One row of `poses.csv`."""
+
+    frame: int
+    time_s: float | None
+    state: State
+    confidence: float = 0.0
+    landmarks: tuple[int, ...] = ()
+    """The ten nearest ids, best first."""
+    image_to_model: Matrix | None = None
+    """From the image alone; None unless `state` is ok."""
+    tracked_image_to_model: Matrix | None = None
+    """From the tracker; None until `reference_to_model` has been estimated."""
+    disagreement_mm: float | None = None
+    disagreement_deg: float | None = None

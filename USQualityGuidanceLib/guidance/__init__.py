@@ -1,0 +1,1 @@
+"""Probe guidance: descriptors, landmarks, locator, tracker fusion and directions."""

@@ -1,0 +1,1 @@
+"""Recordings, tables, OpenIGTLink and model bundles."""

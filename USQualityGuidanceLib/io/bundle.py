@@ -1,0 +1,85 @@
+"""Model bundles in MONAI's layout. Reading one never unpickles or evaluates anything."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.core.files import replacing
+
+FORMAT_VERSION = 1
+_METADATA = Path("configs", "metadata.json")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    metadata: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def model_path(self, filename: str) -> Path:
+        return self.folder / "models" / filename
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        path = self.model_path(f"{name}.safetensors")
+        try:
+            return load_file(path)
+        except (OSError, SafetensorError) as error:
+            raise InputError(path, f"the bundle's arrays cannot be read ({error})") from error
+
+
+def shipped_names(task: str) -> list[str]:
+    folders = sorted(path.parents[1] for path in resource_path("Models").glob(f"*/{_METADATA.as_posix()}"))
+    return [folder.name for folder in folders if _read_metadata(folder).get("task") == task]
+
+
+def open_bundle(name_or_folder: AnyPath, task: str) -> Bundle:
+    """A bundle's folder, or the name of a shipped one, checked to serve `task`."""
+    candidates = (Path(name_or_folder), resource_path("Models", str(name_or_folder).lower()))
+    folder = next((path for path in candidates if (path / _METADATA).is_file()), None)
+    if folder is None:
+        shipped = ", ".join(shipped_names(task))
+        raise UsageError(f"{name_or_folder}: neither a bundle's folder nor a shipped {task} model ({shipped})")
+    metadata = _read_metadata(folder)
+    if metadata.get("task") != task:
+        raise UsageError(f"{name_or_folder}: this is a {metadata.get('task')} model, and a {task} model is needed")
+    return Bundle(folder.resolve(), metadata)
+
+
+def write_bundle(
+    folder: AnyPath, task: str, metadata: Mapping[str, Any], arrays: Mapping[str, Mapping[str, NDArray[Any]]]
+) -> Bundle:
+    """Writes each group of `arrays` as `models/<group>.safetensors`, then the metadata that makes it a bundle."""
+    stamped = {"format_version": FORMAT_VERSION, "version": __version__, "task": task, **metadata}
+    bundle = Bundle(Path(folder).resolve(), stamped)
+    for name, group in arrays.items():
+        with replacing(bundle.model_path(f"{name}.safetensors")) as path:
+            path.write_bytes(save({key: value.copy(order="C") for key, value in group.items()}))
+    with replacing(bundle.folder / _METADATA) as path:
+        path.write_text(json.dumps(stamped, indent=1) + "\n", encoding="utf-8")
+    return bundle
+
+
+def _read_metadata(folder: Path) -> dict[str, Any]:
+    path = folder / _METADATA
+    try:
+        metadata = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(path, f"not a bundle's metadata ({error})") from error
+    if not isinstance(metadata, dict) or not isinstance(metadata.get("format_version"), int):
+        raise InputError(path, "not a USQualityGuidance bundle: it has no format_version")
+    if metadata["format_version"] > FORMAT_VERSION:
+        raise InputError(path, f"bundle format {metadata['format_version']} needs a newer USQualityGuidance")
+    return metadata

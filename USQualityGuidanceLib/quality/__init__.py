@@ -1,0 +1,1 @@
+"""Clip quality: region of interest, motion, scoring, calibration and gaze."""

@@ -1,0 +1,1 @@
+"""Review of flagged clips: queue, ratings, agreement and export."""

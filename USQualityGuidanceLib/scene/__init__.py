@@ -1,0 +1,1 @@
+"""MRML in and out. No Qt."""

@@ -1,0 +1,1 @@
+"""The fetal phantom, B-mode rendering, reslicing and probe paths."""

@@ -1,0 +1,1 @@
+"""The panel, its Qt adapter and its two hosts."""

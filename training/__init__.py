@@ -1,0 +1,1 @@
+"""Data sets, losses, loops, evaluation and the recipe of each shipped model."""
