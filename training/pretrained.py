@@ -4,7 +4,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor
 
-RESNET18 = "timm/resnet18.a1_in1k"
+RESNET18 = "timm/resnet18.tv_in1k"
 VGG16 = "timm/vgg16.tv_in1k"
 
 
