@@ -1,0 +1,125 @@
+"""A review on disk: its queue, checklist and ratings."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.files import content_hash
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.review.documents import read_document, write_document
+from USQualityGuidanceLib.review.locations import Locations
+from USQualityGuidanceLib.review.log import Log, append_actions, log_files, read_log
+from USQualityGuidanceLib.review.queue import Queue, QueuedRecording
+
+DEFAULT_NAME = "review"
+"""Of the review inside an audit's or a live session's folder."""
+
+
+@dataclass(frozen=True)
+class MergeReport:
+    added: int
+    already_present: int
+    raters: tuple[str, ...]
+    problems: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"Merged {self.added} action(s) by {', '.join(self.raters)}; {self.already_present} were already here."
+
+
+class ReviewFolder:
+    def __init__(self, path: AnyPath) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.ratings_path = self.path / "ratings"
+        self._queue_path = self.path / "queue.json"
+        self._checklist_path = self.path / "checklist.json"
+
+    @classmethod
+    def find(cls, path: AnyPath) -> "ReviewFolder | None":
+        """The review at `path`, or in the audit or session at `path`."""
+        return next((own for own in (cls(path), cls(Path(path, DEFAULT_NAME))) if own._queue_path.is_file()), None)
+
+    @classmethod
+    def open(cls, path: AnyPath) -> "ReviewFolder":
+        folder = cls.find(path)
+        if folder is None:
+            raise UsageError(f"{path}: there is no review here. Build its queue first (usqg review queue)")
+        return folder
+
+    def queue(self) -> Queue:
+        return read_document(self._queue_path, Queue.from_fields)
+
+    def set_queue(self, queue: Queue) -> Queue:
+        """Ratings are untouched, and a queue that is replaced is kept, with its weights."""
+        if self._queue_path.exists():
+            earlier = self.queue()
+            queue = replace(queue, recordings=_joined(queue.recordings, earlier.recordings))
+            if queue == earlier:
+                return queue
+            kept = self.path / "earlier_queues" / f"{content_hash(self._queue_path)[:12]}.json"
+            kept.parent.mkdir(exist_ok=True)
+            shutil.copyfile(self._queue_path, kept)
+        write_document(self._queue_path, queue.to_fields())
+        return queue
+
+    def checklist(self) -> tuple[str, ...] | None:
+        if not self._checklist_path.exists():
+            return None
+        return read_document(self._checklist_path, lambda fields: _tidy(fields["criteria"]))
+
+    def set_checklist(self, criteria: Sequence[str]) -> None:
+        write_document(self._checklist_path, {"criteria": _tidy(criteria)})
+
+    def locations(self) -> Locations:
+        return Locations(self.path)
+
+    def log(self) -> Log:
+        return read_log(log_files(self.ratings_path))
+
+    def merge(self, sources: Iterable[AnyPath]) -> MergeReport:
+        """Adds the actions of other reviews, or of raters' files. Merging twice, or both ways, does no harm."""
+        logs, others = [], []
+        for source in map(Path, sources):
+            if not source.exists():
+                raise UsageError(f"{source}: no such file or folder")
+            if other := ReviewFolder.find(source):
+                others.append(other)
+            files = log_files(other.ratings_path if other else source) if source.is_dir() else [source]
+            logs.append(read_log(files))
+            if not logs[-1].actions:
+                raise InputError(source, "there are no ratings here. Give a review folder or a rater's .jsonl file")
+        incoming = {action.id: action for log in logs for action in log.actions}
+        for other in others:
+            queue = self.queue()
+            recordings = _joined(queue.recordings, other.queue().recordings)
+            if recordings != queue.recordings:
+                self.locations().adopt(other.locations())
+                write_document(self._queue_path, replace(queue, recordings=recordings).to_fields())
+        present = {action.id for action in self.log().actions}
+        new = [action for action in incoming.values() if action.id not in present]
+        append_actions(self.ratings_path, new)
+        raters = tuple(sorted({action.rater for action in incoming.values()}))
+        problems = tuple(problem for log in logs for problem in log.problems)
+        return MergeReport(len(new), len(incoming) - len(new), raters, problems)
+
+
+def _tidy(criteria: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(criteria, str):
+        raise TypeError("the criteria must be a list")
+    return tuple(dict.fromkeys(filter(None, (" ".join(criterion.split()) for criterion in criteria))))
+
+
+def _joined(own: Mapping[str, QueuedRecording], other: Mapping[str, QueuedRecording]) -> dict[str, QueuedRecording]:
+    """Both queues' recordings. The other's subjects are renumbered to match, through the recordings in common."""
+    numbers = {other[digest].subject: own[digest].subject for digest in other if digest in own}
+    unused = itertools.count(max((recording.subject for recording in own.values()), default=0) + 1)
+    joined = dict(own)
+    for digest, recording in other.items():
+        if digest not in own:
+            if recording.subject not in numbers:
+                numbers[recording.subject] = next(unused)
+            joined[digest] = replace(recording, subject=numbers[recording.subject])
+    return joined

@@ -1,0 +1,84 @@
+"""Kappa and weighted shares, with intervals that respect subjects and stay honest on few clips.
+
+Each interval is a Bayesian bootstrap over subjects, with a small prior count in every cell. On independent clips that
+is the Jeffreys interval. Unlike the plain bootstrap it does not shrink to a point when a cell is empty, as when two
+raters agree on all of ten clips.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cells: TypeAlias = NDArray[np.float64]
+"""(..., cells): the weight in each cell of a table."""
+
+FEWEST_SUBJECTS = 10
+"""With fewer, the spread between subjects cannot be estimated, and clips are resampled instead."""
+_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    """Of the 95% interval, as is `high`."""
+    high: float
+    clips: int
+    resampled: str
+    """Whether the interval comes from resampling "subjects" or "clips"."""
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; {self.clips} clips)"
+
+
+def cohen_kappa(first: Sequence[str], second: Sequence[str], subjects: Sequence[object]) -> Estimate | None:
+    """Unweighted. None where it is undefined: with no clips, or with one and the same verdict throughout."""
+    labels, codes = np.unique([*first, *second], return_inverse=True)
+    size = len(labels)
+    if size < 2:
+        return None
+
+    def kappa(cells: Cells) -> Cells:
+        table = (cells / cells.sum(-1, keepdims=True)).reshape(*cells.shape[:-1], size, size)
+        by_chance = (table.sum(-1) * table.sum(-2)).sum(-1)
+        return (np.trace(table, axis1=-2, axis2=-1) - by_chance) / (1 - by_chance)
+
+    cell = codes[: len(first)] * size + codes[len(first) :]
+    return _estimate(kappa, cell, np.ones(len(first)), subjects, prior_weights=np.ones(size**2))
+
+
+def weighted_share(
+    hit: Sequence[bool], weights: Sequence[float], subjects: Sequence[object], unit_weights: tuple[float, float]
+) -> Estimate | None:
+    """The share of the weight that is a hit. `unit_weights` is what one more miss, and one more hit, would weigh."""
+    if not hit:
+        return None
+    cell, prior_weights = np.array(hit, dtype=int), np.array(unit_weights)
+    return _estimate(lambda cells: cells[..., 1] / cells.sum(-1), cell, np.array(weights), subjects, prior_weights)
+
+
+def _estimate(
+    statistic: Callable[[Cells], Cells],
+    cell: NDArray[np.int_],
+    weights: Cells,
+    subjects: Sequence[object],
+    prior_weights: Cells,
+) -> Estimate:
+    numbers = {subject: number for number, subject in enumerate(dict.fromkeys(subjects))}
+    by_subject = len(numbers) >= FEWEST_SUBJECTS
+    group = np.array([numbers[subject] for subject in subjects]) if by_subject else np.arange(len(cell))
+    tables = np.zeros((group.max() + 1, len(prior_weights)))
+    np.add.at(tables, (group, cell), weights)
+    # Alike groups are drawn together (a sum of exponentials is a gamma), in blocks, which keeps memory flat.
+    distinct, counts = np.unique(tables, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    draws = random.gamma(min(0.5, 2 / len(prior_weights)), size=(_DRAWS, len(prior_weights))) * prior_weights
+    for start in range(0, len(distinct), 256):
+        block = slice(start, start + 256)
+        draws += random.gamma(counts[block], size=(_DRAWS, len(counts[block]))) @ distinct[block]
+    value = float(statistic(tables.sum(0)))
+    low, high = np.quantile(statistic(draws), [0.025, 0.975]).tolist()
+    return Estimate(value, min(low, value), max(high, value), len(cell), "subjects" if by_subject else "clips")
