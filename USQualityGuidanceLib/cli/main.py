@@ -10,6 +10,7 @@ from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 
 # Words of the command, and its help. Its module is named by the words, joined by "_".
 COMMANDS = {
+    "info": "list recordings, with their size, timing, tracking and problems",
     "score": "score the clips of files and folders",
     "train quality": "learn a quality model from good clips alone",
 }

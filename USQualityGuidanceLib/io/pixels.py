@@ -1,0 +1,92 @@
+"""Decoded pixels of any type and colour to the 8-bit grey that the models see."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.types import AnyPath, GreyImage
+
+Pixels: TypeAlias = NDArray[Any]
+"""(rows, columns), or (rows, columns, channels) as RGB or RGBA, of any number type."""
+
+Window: TypeAlias = tuple[float, float]
+"""The values that become black and white."""
+
+BYTE_WINDOW: Window = (0.0, 255.0)
+MAX_SIDE = 8192
+MAX_FRAMES = 2_000_000
+
+_FLOW_ROWS = np.linspace(0.15, 0.9, 128)
+_FLOW_COLUMNS = np.linspace(0.125, 0.875, 128)
+_FLOW_CHROMA = 40
+_FLOW_AREA = 0.0005
+_LIT = 40
+_PAPER_WHITE = 200
+_TINT_CHROMA = (6, 50)
+
+
+def check_size(source: AnyPath, width: int, height: int, frames: int) -> None:
+    """Refuses what a header claims, before any memory is set aside for it."""
+    if min(width, height, frames) < 0 or max(width, height) > MAX_SIDE or frames > MAX_FRAMES:
+        raise InputError(
+            source,
+            f"claims {frames} frames of {width}x{height} pixels; "
+            f"the limits are {MAX_FRAMES:,} frames and {MAX_SIDE} pixels a side",
+        )
+
+
+def window_of(images: Iterable[Pixels]) -> Window:
+    """One window for a whole recording that is not 8-bit, so that brightness does not change from frame to frame."""
+    low, high, whole_numbers = 0.0, 0.0, True
+    for image in images:
+        finite = image[np.isfinite(image)]
+        low, high = min(low, float(finite.min(initial=0))), max(high, float(finite.max(initial=0)))
+        whole_numbers = image.dtype.kind in "iu"
+    if low == 0 and high <= 1 and not whole_numbers:
+        return 0.0, 1.0
+    return BYTE_WINDOW if low == 0 and high <= 255 else (low, high)
+
+
+def to_grey(pixels: Pixels, window: Window | None = None) -> tuple[GreyImage, bool]:
+    """The grey image, and whether the colours showed Doppler flow. The default window is the image's own."""
+    if pixels.dtype != np.uint8:
+        window = window or window_of([pixels])
+        scaled = (np.nan_to_num(pixels.astype(np.float32)) - window[0]) * (255 / (window[1] - window[0]))
+        pixels = np.rint(scaled.clip(0, 255)).astype(np.uint8)
+    if pixels.ndim == 2:
+        return np.ascontiguousarray(pixels), False
+    if pixels.shape[2] < 3:
+        return np.ascontiguousarray(pixels[..., 0]), False
+    small = np.asarray(Image.fromarray(flow_samples(pixels)[..., :3]).convert("YCbCr"))
+    return np.array(Image.fromarray(pixels).convert("L")), shows_flow(*small.transpose(2, 0, 1))
+
+
+def flow_samples(plane: Pixels) -> Pixels:
+    """A fixed grid over the middle of the picture, which leaves out banners, logos and colour bars."""
+    rows, columns = (_FLOW_ROWS * plane.shape[0]).astype(int), (_FLOW_COLUMNS * plane.shape[1]).astype(int)
+    return plane[rows].take(columns, axis=1)
+
+
+def shows_flow(luma: GreyImage, cb: GreyImage, cr: GreyImage) -> bool:
+    """Whether the `flow_samples` of a YCbCr picture hold patches of strong colour.
+
+    Coloured text and callipers are too thin to count. A B-mode image tinted sepia or blue has one hue all over,
+    so only what departs from that hue counts.
+    """
+    widest = max(abs(int(value) - 128) for plane in (cb, cr) for value in (plane.min(), plane.max()))
+    if widest < _FLOW_CHROMA / np.sqrt(2) or luma.mean() > _PAPER_WHITE:
+        return False
+    chroma = np.stack([cb, cr], axis=-1).astype(np.float32) - 128
+    lit = chroma[luma > _LIT]
+    tint = np.median(lit, axis=0) if len(lit) else np.zeros(2)
+    strength = float(np.hypot(*tint))
+    if _TINT_CHROMA[0] < strength < _TINT_CHROMA[1]:
+        hue = tint / strength
+        chroma -= np.clip(chroma @ hue, 0, 2 * _TINT_CHROMA[1])[..., None] * hue
+    strong = chroma[..., 0] ** 2 + chroma[..., 1] ** 2 > _FLOW_CHROMA**2
+    tall = strong[:-2] & strong[1:-1] & strong[2:]
+    return bool((tall[:, :-2] & tall[:, 1:-1] & tall[:, 2:]).mean() > _FLOW_AREA)

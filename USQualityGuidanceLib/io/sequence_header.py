@@ -1,0 +1,175 @@
+"""The text headers of MetaImage (.mha, .mhd) and NRRD (.nrrd, .nhdr) files, read to one form."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
+
+import numpy as np
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.io.pixels import check_size
+from USQualityGuidanceLib.io.raster import Raster
+
+MAX_HEADER_BYTES = 256 << 20
+_MAX_LINE_BYTES = 32 << 20
+_MAX_FRAME_FIELDS = 1000
+
+_FRAME_FIELD = re.compile(r"Seq_Frame(\d{1,9})_(.+)")
+_TYPES = {
+    "u1": "met_uchar, uchar, unsigned char, uint8, uint8_t",
+    "i1": "met_char, signed char, int8, int8_t",
+    "u2": "met_ushort, ushort, unsigned short, unsigned short int, uint16, uint16_t",
+    "i2": "met_short, short, short int, signed short, signed short int, int16, int16_t",
+    "u4": "met_uint, met_ulong, uint, unsigned int, uint32, uint32_t",
+    "i4": "met_int, met_long, int, signed int, int32, int32_t",
+    "u8": "met_ulong_long, ulonglong, unsigned long long, unsigned long long int, uint64, uint64_t",
+    "i8": "met_long_long, longlong, long long, long long int, int64, int64_t",
+    "f4": "met_float, float",
+    "f8": "met_double, double",
+}
+_DTYPES = {name: code for code, names in _TYPES.items() for name in names.split(", ")}
+_COLOUR_KINDS = ("vector", "rgb-color", "rgba-color", "3-color", "4-color", "3-vector", "4-vector")
+_TIME_KINDS = ("list", "time")
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceHeader:
+    raster: Raster
+    fields: dict[str, str]
+    """Keys are in lower case without spaces, so both formats give "ultrasoundimagetype"."""
+    frame_fields: dict[str, dict[int, str]]
+    """Such as `frame_fields["Timestamp"][12]`."""
+    time_axis: int | None
+    """Its place among the file's axes."""
+
+
+def read_header(path: Path) -> SequenceHeader:
+    fields: dict[str, str] = {}
+    frame_fields: dict[str, dict[int, str]] = {}
+    with path.open("rb") as file:
+        is_nrrd = file.read(4) == b"NRRD"
+        file.seek(0)
+        for key, value in (_nrrd_pairs if is_nrrd else _meta_pairs)(path, file):
+            if match := _FRAME_FIELD.fullmatch(key):
+                frame_fields.setdefault(match[2], {})[int(match[1])] = value
+                if len(frame_fields) > _MAX_FRAME_FIELDS:
+                    raise InputError(path, f"has over {_MAX_FRAME_FIELDS} kinds of field for each frame")
+            else:
+                fields[key.lower().replace(" ", "")] = value
+        end = file.tell()
+    try:
+        raster, time_axis = (_nrrd_raster if is_nrrd else _meta_raster)(path, fields, end)
+    except KeyError as error:
+        raise InputError(path, f"is truncated or damaged: its header lacks the field {error}") from None
+    except ValueError as error:
+        raise InputError(path, f"has a damaged header: {error}") from error
+    return SequenceHeader(raster, fields, frame_fields, time_axis)
+
+
+def _lines(path: Path, file: BinaryIO) -> Iterator[str]:
+    size = 0
+    while line := file.readline(_MAX_LINE_BYTES):
+        size += len(line)
+        if size > MAX_HEADER_BYTES or len(line) == _MAX_LINE_BYTES:
+            raise InputError(path, f"its header does not end within {size >> 20} MB")
+        yield line.decode("utf-8", "replace").lstrip("\ufeff").strip()
+
+
+def _meta_pairs(path: Path, file: BinaryIO) -> Iterator[tuple[str, str]]:
+    for line in _lines(path, file):
+        key, equals, value = line.partition("=")
+        if equals:
+            yield key.rstrip(), value.lstrip()
+            if key.rstrip() == "ElementDataFile":
+                return
+        elif line and not line.startswith(("#", "//")):
+            raise InputError(path, "is truncated or is not a MetaImage: its header has a line without '='")
+
+
+def _nrrd_pairs(path: Path, file: BinaryIO) -> Iterator[tuple[str, str]]:
+    lines = _lines(path, file)
+    next(lines)
+    for line in lines:
+        if not line:
+            return
+        if not line.startswith("#"):
+            key, colon, value = line.partition(":=" if ":=" in line else ":")
+            if not colon:
+                raise InputError(path, "is truncated or damaged: its header has a line without ':'")
+            yield key.rstrip(), value.lstrip()
+
+
+def _meta_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, int | None]:
+    def is_true(key: str) -> bool:
+        return fields.get(key, "").lower() in ("true", "1")
+
+    data_file = fields["elementdatafile"]
+    if "binarydata" in fields and not is_true("binarydata"):
+        raise InputError(path, "stores its pixels as text; save it as binary")
+    dtype = _dtype(fields["elementtype"], is_true("binarydatabyteordermsb") or is_true("elementbyteordermsb"))
+    channels = int(fields.get("elementnumberofchannels", 1))
+    raster, time_axis = _layout(path, fields["dimsize"], fields.get("kinds", ""), dtype, channels)
+    if is_true("compresseddata"):
+        raster = replace(raster, encoding="zlib", compressed_bytes=int(fields.get("compresseddatasize", 0)))
+    local = data_file.upper() == "LOCAL"
+    return _placed(raster, None if local else data_file, end, int(fields.get("headersize", 0))), time_axis
+
+
+def _nrrd_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, int | None]:
+    dtype = _dtype(fields["type"], fields.get("endian") == "big")
+    raster, time_axis = _layout(path, fields["sizes"], fields.get("kinds", ""), dtype, 1)
+    encoding = fields["encoding"].lower()
+    if encoding in ("gz", "gzip"):
+        raster = replace(raster, encoding="gzip")
+    elif encoding != "raw":
+        raise InputError(path, f'uses the encoding "{encoding}"; save it as raw or gzip')
+    if int(fields.get("lineskip", 0)):
+        raise InputError(path, 'uses "line skip", which is not supported')
+    return _placed(raster, fields.get("datafile"), end, int(fields.get("byteskip", 0))), time_axis
+
+
+def _dtype(name: str, big_endian: bool) -> np.dtype:
+    if name.lower() not in _DTYPES:
+        raise ValueError(f'unknown pixel type "{name}"')
+    return np.dtype((">" if big_endian else "<") + _DTYPES[name.lower()])
+
+
+def _layout(path: Path, sizes_text: str, kinds_text: str, dtype: np.dtype, channels: int) -> tuple[Raster, int | None]:
+    """Sorts the axes into colour, columns, rows and time. With no axis of kind list, the last is time."""
+    sizes = [int(word) for word in sizes_text.split()]
+    kinds = kinds_text.lower().split()
+    if len(kinds) != len(sizes):
+        kinds = ["domain"] * len(sizes)
+    axes = list(range(len(sizes)))
+    if len(axes) > 2 and kinds[0] in _COLOUR_KINDS:
+        channels = sizes[axes.pop(0)]
+    if not 2 <= len(axes) <= 4:
+        raise ValueError(f"sizes {sizes_text[:40]} are not those of images")
+    interleaved = len(axes) > 2 and kinds[axes[0]] in _TIME_KINDS
+    time_axis = axes.pop(0 if interleaved else -1) if len(axes) > 2 else None
+    count = 1 if time_axis is None else sizes[time_axis]
+    width, height, *depth = (sizes[axis] for axis in axes)
+    check_size(path, width, height, count)
+    if depth and depth[0] > 1:
+        raise InputError(path, f"holds 3D volumes of {width}x{height}x{depth[0]} voxels, not 2D frames")
+    if not 1 <= channels <= 4:
+        raise InputError(path, f"has {channels} channels; only grey and colour images can be read")
+    return Raster(str(path), path, 0, dtype, width, height, channels, count, interleaved=interleaved), time_axis
+
+
+def _placed(raster: Raster, data_file: str | None, header_end: int, skip: int) -> Raster:
+    """Points `raster` at its pixels. A `skip` of -1 means that they end the file."""
+    path = raster.data_path
+    if data_file is not None:
+        if data_file.upper().split()[:1] == ["LIST"] or re.search(r"%\d*d", data_file):
+            raise InputError(path, "keeps each frame in a file of its own, which is not supported")
+        # A header may name only files in or below its own folder. Any other path is from another computer.
+        named = PureWindowsPath(data_file)
+        path = path.parent.joinpath(*([named.name] if named.anchor or ".." in named.parts else named.parts))
+        header_end = 0
+    offset = header_end + max(skip, 0)
+    if skip == -1 and raster.encoding == "raw" and path.is_file():
+        offset = max(header_end, path.stat().st_size - raster.frame_bytes * raster.count)
+    return replace(raster, data_path=path, offset=offset)

@@ -1,0 +1,106 @@
+"""Which frames of a source can be used, and when each was taken."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from USQualityGuidanceLib.core.errors import UsageError
+
+ASSUMED_TIMING = "timing assumed"
+"""How the problem starts that records a rate given by the user."""
+
+_RESTART_S = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    indices: NDArray[np.intp]
+    """The usable frames, rising."""
+    times_s: NDArray[np.float64] | None
+    """One for each of `indices`, strictly rising from 0."""
+    problems: tuple[str, ...] = ()
+
+    @property
+    def duration_s(self) -> float | None:
+        return None if self.times_s is None else float(self.times_s[-1])
+
+    def between(self, start: int, stop: int | None) -> dict[int, float | None]:
+        """The time of each usable frame with `start <= index < stop`, in order."""
+        part = slice(*np.searchsorted(self.indices, [start, math.inf if stop is None else stop]))
+        indices = self.indices[part].tolist()
+        if self.times_s is None:
+            return dict.fromkeys(indices)
+        return dict(zip(indices, self.times_s[part].tolist(), strict=True))
+
+
+def check_fps(fps: float | None) -> None:
+    if fps is not None and not 0 < fps < math.inf:
+        raise UsageError(f"the frame rate must be a positive number, not {fps}")
+
+
+def make_timeline(
+    count: int, stamps_s: ArrayLike | None, fps: float | None, has_image: NDArray[np.bool_] | None = None
+) -> Timeline:
+    """`stamps_s` is NaN where a frame has none. `fps` counts only where the source has no timing of its own."""
+    check_fps(fps)
+    indices = np.arange(count)
+    problems = []
+    if has_image is not None and not has_image.all():
+        problems.append(f"{name_frames(indices[~has_image])} left out: the image is marked invalid")
+        indices = indices[has_image]
+    if len(indices) < 2:
+        return Timeline(indices, None, tuple(problems))
+    stamps = np.full(len(indices), np.nan) if stamps_s is None else np.asarray(stamps_s, np.float64)[indices]
+    stamped = np.isfinite(stamps)
+    if stamped.any() and np.ptp(stamps[stamped]) > 0:
+        if not stamped.all():
+            problems.append(f"{name_frames(indices[~stamped])} left out: no timestamp")
+        return _in_order(indices[stamped], stamps[stamped], problems)
+    if fps is None:
+        return Timeline(indices, None, (*problems, "no timing: give the frame rate with --fps"))
+    assumed = f"{ASSUMED_TIMING}: {fps:g} frames a second"
+    return Timeline(indices, (indices - indices[0]) / fps, (*problems, assumed))
+
+
+def name_frames(indices: NDArray[np.intp]) -> str:
+    listed = ", ".join(map(str, indices[:8]))
+    if len(indices) == 1:
+        return f"frame {listed}"
+    return f"frames {listed}" + (f" and {len(indices) - 8} more" if len(indices) > 8 else "")
+
+
+def _in_order(indices: NDArray[np.intp], stamps: NDArray[np.float64], problems: list[str]) -> Timeline:
+    if (np.diff(stamps) <= 0).any():
+        # A clock that restarts stays low, unlike one stray stamp: the frames after it are kept, past a gap.
+        restarts = np.flatnonzero(np.maximum(stamps[2:-1], stamps[3:]) < np.minimum(stamps[:-3], stamps[1:-2])) + 2
+        restarts = restarts[stamps[restarts] < stamps[restarts - 1] - _RESTART_S]
+        if len(restarts):
+            problems.append(f"the clock restarts at {name_frames(indices[restarts])}: read as a {_RESTART_S:g} s gap")
+            shifts = np.zeros(len(stamps))
+            shifts[restarts] = stamps[restarts - 1] - stamps[restarts] + _RESTART_S
+            stamps = stamps + np.cumsum(shifts)
+        rising = _longest_rise(stamps)
+        if not rising.all():
+            problems.append(f"{name_frames(indices[~rising])} left out: timestamp repeated or out of order")
+        indices, stamps = indices[rising], stamps[rising]
+    return Timeline(indices, stamps - stamps[0], tuple(problems))
+
+
+def _longest_rise(stamps: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The longest strictly rising subsequence, so that one wild stamp costs one frame and not all that follow."""
+    ends: list[float] = []
+    lengths = []
+    for stamp in reversed(stamps.tolist()):
+        place = bisect_left(ends, -stamp)
+        ends[place : place + 1] = [-stamp]
+        lengths.append(place + 1)
+    keep = np.zeros(len(stamps), bool)
+    wanted = len(ends)
+    for position, length in enumerate(reversed(lengths)):
+        if length == wanted:
+            keep[position] = True
+            wanted -= 1
+    return keep
