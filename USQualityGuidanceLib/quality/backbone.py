@@ -1,0 +1,56 @@
+"""Runs the networks that all `memory` models share, on one frame."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.core.types import Floats, GreyImage
+from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
+from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
+from USQualityGuidanceLib.quality.finder import RoiFinder
+from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
+
+TASK = "quality backbone"
+SHIPPED = "backbone"
+FILES = ("roi.onnx", "backbone.onnx", "pretraining.safetensors")
+"""All that scoring reads of a backbone's bundle."""
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    """What the backbone makes of one frame. Maps cover the crop of `roi`, the right way round."""
+
+    roi: Roi
+    descriptor: Floats
+    shadow: float
+    """The share of the crop's echo that is lost to shadows."""
+    transventricular: float
+    """How likely it is that this is the plane whose structures `structures` knows."""
+    structures: Floats
+    """(rows, columns): where the cavum and the lateral ventricle lie."""
+    features: Floats
+    """(channels, rows, columns), less their mean over all pretraining images."""
+
+
+class Backbone:
+    def __init__(self, bundle: Bundle | None = None, threads: int = 0) -> None:
+        self.bundle = bundle or open_bundle(SHIPPED, TASK)
+        self.find_roi = RoiFinder(self.bundle.model_path("roi.onnx"))
+        self._network = OnnxNetwork(self.bundle.model_path("backbone.onnx"), threads)
+
+    def look(self, pixels: GreyImage, roi: Roi, mirrored: bool = False) -> Appearance:
+        step = -1 if mirrored else 1
+        crop = backbone_input(cut_out(pixels, crop_to_image(roi)), roi.shape)[:, ::step]
+        descriptor, shadow, plane, structures, features = (
+            output[0] for output in self._network(np.ascontiguousarray(crop[None, None]))
+        )
+        return Appearance(roi, descriptor, float(shadow), float(plane), structures[:, ::step], features[..., ::step])
+
+    def was_pretrained_on(self, content_hash: str) -> bool:
+        return bytes.fromhex(content_hash) in self._pretraining
+
+    @cached_property
+    def _pretraining(self) -> set[bytes]:
+        return {row.tobytes() for row in self.bundle.arrays("pretraining")["hashes"]}

@@ -1,0 +1,93 @@
+"""The memory of good clips, and its calibration on held-out subjects."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from USQualityGuidanceLib.core.types import Floats
+
+NEIGHBOURS = 10
+
+_DEFAULT_TOLERANCES = np.array([0.06, 0.16, 0.4], np.float32)
+"""For each of `CUES`. Those for motion suit a simulated steady hand, and serve where the good examples are stills."""
+_LEAST_TOLERANCES = np.array([0.06, 0.06, 0.15], np.float32)
+_STEEPNESS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    anomaly: float
+    quality: float
+    flagged: bool
+    nearest: int
+    """The row of the memory that looks most like the clip."""
+    terms: Floats
+    """The anomaly's summands: appearance, then each of `CUES`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """anomaly = standardised log distance to the nearest good clips + sum over cues of log(1 + (cue / tolerance)^3)."""
+
+    descriptors: Floats
+    """(good clips, numbers)."""
+    log_distance: Floats
+    """Its median and spread among held-out good clips."""
+    tolerances: Floats
+    held_out: Floats
+    """The anomalies of held-out good clips, ascending."""
+    threshold: Floats
+    """One number."""
+
+    def judge(self, descriptor: Floats, cues: Floats) -> Verdict:
+        distances = _squared_distances(self.descriptors, descriptor)
+        terms = _terms(_log_distance(distances), cues, self.log_distance, self.tolerances)
+        anomaly = float(terms.sum())
+        quality = 100 * (1 - int(np.searchsorted(self.held_out, anomaly)) / len(self.held_out))
+        return Verdict(anomaly, quality, bool(anomaly > self.threshold[0]), int(distances.argmin()), terms)
+
+
+def clips_needed(false_flag_rate: float) -> int:
+    """With n held-out clips, a new good one beats the worst of them with chance 1 / (n + 1): no rate can be lower."""
+    return math.ceil(1 / false_flag_rate - 1e-9) - 1
+
+
+def fit_memory(
+    descriptors: Floats,
+    cues: Floats,
+    subjects: NDArray[np.intp],
+    calibrating: NDArray[np.bool_],
+    false_flag_rate: float,
+) -> Memory:
+    """Remembers every clip, and scores the `calibrating` ones against the clips of all other subjects."""
+    descriptors = descriptors.astype(np.float16).astype(np.float32)  # As they are stored.
+    rows = np.flatnonzero(calibrating)
+    logs = np.array(
+        [_log_distance(_squared_distances(descriptors, descriptors[row])[subjects != subjects[row]]) for row in rows]
+    )
+    low, median, high = np.percentile(logs, [16, 50, 84])
+    log_distance = np.array([median, max((high - low) / 2, 0.1)], np.float32)
+    tolerances = _DEFAULT_TOLERANCES.copy()
+    for number, values in enumerate(cues[rows].T):
+        if len(known := values[np.isfinite(values)]) >= len(rows) / 2:
+            tolerances[number] = max(1.5 * np.percentile(known, 80), _LEAST_TOLERANCES[number])
+    held_out = np.sort([_terms(*clip, log_distance, tolerances).sum() for clip in zip(logs, cues[rows], strict=True)])
+    rank = math.ceil((len(rows) + 1) * (1 - false_flag_rate) - 1e-9)
+    return Memory(descriptors, log_distance, tolerances, held_out, held_out[rank - 1 : rank])
+
+
+def _squared_distances(descriptors: Floats, descriptor: Floats) -> Floats:
+    # Not a matrix product: BLAS would wake threads that then spin against the network's.
+    differences = descriptors - descriptor
+    return np.einsum("ij,ij->i", differences, differences)
+
+
+def _log_distance(squared_distances: Floats) -> float:
+    return math.log(float(np.sort(squared_distances)[:NEIGHBOURS].mean()) + 1e-6)
+
+
+def _terms(log_distance: float, cues: Floats, scale: Floats, tolerances: Floats) -> Floats:
+    penalties = np.log1p((np.nan_to_num(cues) / tolerances) ** _STEEPNESS)
+    return np.array([(log_distance - scale[0]) / scale[1], *penalties], np.float32)
