@@ -34,11 +34,13 @@ class Grid:
             self._atlas[top : top + rows, left : left + columns] = slab
         self._top, self._left = (tile_row * rows).astype(np.float32), (tile_column * columns).astype(np.float32)
 
-    def sample(self, transform: Matrix, x: Floats, y: Floats) -> Floats:
-        """Values at `transform @ (x, y, 0, 1)`, shape (channels, rows, columns). Past the edge, the edge's value."""
+    def sample(self, transform: Matrix, x: Floats, y: Floats, warp: Floats | None = None) -> Floats:
+        """Values at `transform @ (x, y, 0, 1) + warp`, shape (channels, rows, columns); the edge's, past the edge."""
         index = []
         for size, (along_x, along_y, _, start) in zip(self.shape, transform[:3].astype(np.float32), strict=True):
             position = (along_x * x + start) + along_y * y
+            if warp is not None:
+                position += warp
             if self._periodic:
                 position -= np.floor(position * np.float32(1 / size)) * size
             index.append(np.clip(position, 0, size - (1e-3 if self._periodic else 1), out=position))
