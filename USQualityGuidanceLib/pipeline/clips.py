@@ -7,9 +7,9 @@ from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.pipeline.windows import Window, WindowCutter
-from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S, measure_clip
-from USQualityGuidanceLib.quality.gaze import gaze_map
+from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S
 from USQualityGuidanceLib.quality.model import QualityModel
+from USQualityGuidanceLib.quality.region import is_blank
 
 _CAUSES = {
     State.BLANK: "the picture is blank",
@@ -17,7 +17,6 @@ _CAUSES = {
     State.FROZEN: "the picture is frozen",
     State.TOO_SHORT: f"a clip needs {CLIP_S:g} s of live video",
 }
-_TERMS = ("appearance", "shadow", "motion", "motion")
 
 
 class ClipScorer:
@@ -58,18 +57,18 @@ class ClipScorer:
             simulated=self._simulated,
         )
         if window.state is State.OK:
-            features = measure_clip(window.samples, window.clock_s, model.backbone)
+            result = model.assess(window.samples, window.clock_s)
         else:
-            features = window.state if model.backbone.find_roi(last.pixels) else State.BLANK
-        if isinstance(features, State):
-            return replace(row, state=features, detail=_CAUSES[features])
-        verdict = model.memory.judge(features.descriptor, features.cues)
+            result = State.BLANK if is_blank(last.pixels) else window.state
+        if isinstance(result, State):
+            return replace(row, state=result, detail=_CAUSES[result])
+        flagged = model.calibration.flags(result.anomaly)
         return replace(
             row,
-            anomaly=verdict.anomaly,
-            quality=verdict.quality,
-            flagged=verdict.flagged,
-            detail=_TERMS[verdict.terms.argmax()] if verdict.flagged else "",
-            nearest_example="" if model.shipped else model.example_name(verdict.nearest),
-            gaze=tuple(gaze_map(frame, look, model.evidence) for frame, look in dict(features.looks).items()),
+            anomaly=result.anomaly,
+            quality=model.calibration.quality(result.anomaly),
+            flagged=flagged,
+            detail=result.cause if flagged else "",
+            nearest_example=result.nearest_example,
+            gaze=result.gaze,
         )

@@ -1,5 +1,6 @@
 """Fits a `memory` quality model on good clips alone. Needs no torch."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ from USQualityGuidanceLib.pipeline.good_examples import GoodExample, gather_exam
 from USQualityGuidanceLib.pipeline.scoring import NO_IMAGES, UNTIMED, is_untimed, timed_frames
 from USQualityGuidanceLib.pipeline.windows import cut_windows
 from USQualityGuidanceLib.quality.backbone import Backbone
+from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.clip import measure_clip
-from USQualityGuidanceLib.quality.memory import clips_needed, fit_memory
-from USQualityGuidanceLib.quality.model import Examples, pixels_hash, save_model
+from USQualityGuidanceLib.quality.gaze import GazeHead
+from USQualityGuidanceLib.quality.memory import fit_memory
+from USQualityGuidanceLib.quality.memory_model import Examples, save_model
 
 MOST_CLIPS = 4000
 """A memory holds an even sample of any more, which bounds the cost of fitting and of each score."""
@@ -63,7 +66,7 @@ def train_quality(
     out: AnyPath,
     *,
     fps: float | None = None,
-    false_flag_rate: float = 0.05,
+    false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
 ) -> FitReport:
     """Learns from files, folders or manifests of good clips or stills, and writes the bundle `out`."""
@@ -75,22 +78,21 @@ def fit_quality(
     examples: Sequence[GoodExample],
     out: AnyPath,
     *,
-    false_flag_rate: float = 0.05,
+    false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
     backbone: Backbone | None = None,
     metadata: Mapping[str, Any] | None = None,
     failed: Sequence[InputError] = (),
 ) -> FitReport:
     """`backbone` is the shipped one by default. `failed` are inputs already left out, to report with the rest."""
-    if not 0 < false_flag_rate <= 0.5:
-        raise UsageError(f"the false-flag rate is a share above 0 and up to 0.5, such as 0.05, not {false_flag_rate:g}")
+    needed = clips_needed(false_flag_rate)
     if Path(out).is_file():
         raise UsageError(f"{out}: is a file, and a bundle is a folder")
     backbone = backbone or Backbone()
     clips, problems = _measure_all(examples, backbone, progress)
     problems = [*map(str, failed), *problems]
     _, subjects = np.unique([clip.example.subject for clip in clips], return_inverse=True)
-    needed, subject_count = clips_needed(false_flag_rate), len(set(subjects))
+    subject_count = len(set(subjects))
     if len(clips) < needed or subject_count < 2:
         raise UsqgError(
             f"too few good clips: a false-flag rate of {false_flag_rate * 100:g}% needs at least {needed} clips or "
@@ -101,15 +103,10 @@ def fit_quality(
     notes = [f"Subjects come from {' and from '.join(basis for basis, _ in bases.most_common())}."]
     # The backbone packs the images it was pretrained on closer than new ones, which would set the threshold too low.
     calibrating = ~np.isin(subjects, subjects[[backbone.was_pretrained_on(clip.content_hash) for clip in clips]])
-    if calibrating.sum() < needed:
-        raise UsqgError(
-            f"too few good clips to set a threshold: the backbone was pretrained on all but {calibrating.sum()} of "
-            f"these {len(clips)}, and at least {needed} that are new to it are needed"
-        )
     if not calibrating.all():
         notes.append(f"{np.sum(~calibrating)} clips that the backbone was pretrained on do not set the threshold.")
     descriptors, cues = np.stack([clip.descriptor for clip in clips]), np.stack([clip.cues for clip in clips])
-    memory = fit_memory(descriptors, cues, subjects, calibrating, false_flag_rate)
+    memory, anomalies = fit_memory(descriptors, cues, subjects, calibrating)
     calibration = {
         "false_flag_rate": false_flag_rate,
         "clips": len(clips),
@@ -119,8 +116,10 @@ def fit_quality(
     }
     simulated = any(clip.example.recording.info.simulated for clip in clips)
     about = {"calibration": calibration, "simulated": simulated, **(metadata or {})}
-    bundle = save_model(out, backbone, memory, _examples(clips), about)
-    if "backbone" not in about:
+    bundle = save_model(
+        out, backbone, (memory, calibrate(anomalies, false_flag_rate), _examples(clips), _gaze(clips)), about
+    )
+    if not about.get("shipped"):
         sources = {clip.content_hash: Path(clip.example.recording.info.source) for clip in clips}
         write_example_index(bundle, {key: path.resolve() for key, path in sources.items() if path.is_file()})
     held_out = int(calibrating.sum())
@@ -160,7 +159,7 @@ def _measure(example: GoodExample, backbone: Backbone, tick: Callable[[], None])
         clips[window.before_freeze].append(
             _GoodClip(
                 example,
-                digest or pixels_hash(frame.pixels),
+                digest or hashlib.sha256(frame.pixels.tobytes()).hexdigest(),
                 frame.index,
                 features.descriptor,
                 features.cues,
@@ -179,6 +178,10 @@ def _even_sample(clips: list[_GoodClip], most: int) -> list[_GoodClip]:
 
 def _examples(clips: Sequence[_GoodClip]) -> Examples:
     hashes = np.stack([np.frombuffer(bytes.fromhex(clip.content_hash), np.uint8) for clip in clips])
+    return Examples(hashes, np.array([clip.frame for clip in clips]))
+
+
+def _gaze(clips: Sequence[_GoodClip]) -> GazeHead:
     evidence = np.mean([clip.mean_features for clip in clips], axis=0)
     anatomy_known = np.mean([clip.transventricular for clip in clips]) > 0.5
-    return Examples(hashes, np.array([clip.frame for clip in clips]), evidence[:0] if anatomy_known else evidence)
+    return GazeHead(evidence[:0] if anatomy_known else evidence, np.array([0]))

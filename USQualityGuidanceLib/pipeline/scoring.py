@@ -15,7 +15,6 @@ from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.clips import ClipScorer
-from USQualityGuidanceLib.quality.gaze import gaze_map
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
 UNTIMED = "the file has no frame times: give its frame rate (--fps)"
@@ -55,10 +54,7 @@ def timed_frames(recording: Recording, start: int = 0, stop: int | None = None) 
 
 def gaze_of(frame: Frame, model: QualityModel, roi: Roi | None = None) -> GazeMap | None:
     """None for a blank or Doppler frame."""
-    roi = roi or model.backbone.find_roi(frame.pixels)
-    if roi is None or frame.doppler:
-        return None
-    return gaze_map(frame, model.backbone.look(frame.pixels, roi), model.evidence)
+    return None if frame.doppler else model.gaze_of(frame, roi)
 
 
 def score(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 MANIFEST = "the manifest"
@@ -26,7 +27,8 @@ def assign_subjects(
     Sub-folders are the first level below the folder that holds all the paths.
     """
     absolute = [Path(os.path.abspath(path)) for path in paths]
-    depth = len(os.path.commonprefix([path.parent.parts for path in absolute]))  # type: ignore[arg-type]
+    levels = zip(*(path.parent.parts for path in absolute), strict=False)
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     folders = [str(Path(*path.parts[: depth + 1])) if len(path.parts) > depth + 1 else None for path in absolute]
     # Anonymisers often give every patient one ID, which then says less than the folders do.
     anonymised = len(set(patients) - {None}) == 1 and len({f for f, p in zip(folders, patients, strict=True) if p}) > 1

@@ -24,6 +24,11 @@ class Window:
     state: State = State.OK
     before_freeze: bool = False
 
+    @classmethod
+    def of(cls, samples: tuple[Sample, ...], clock_s: float = 0.0, before_freeze: bool = False) -> "Window":
+        doppler = any(sample.frame.doppler for sample in samples)
+        return cls(samples, clock_s, State.DOPPLER if doppler else State.OK, before_freeze)
+
 
 class WindowCutter:
     """Live video is cut into windows of `CLIP_S`, one every `hop_s`. A freeze, a gap or a new size ends the run."""
@@ -40,7 +45,7 @@ class WindowCutter:
     def push(self, frame: Frame) -> list[Window]:
         sample = Sample(frame, self._roi)
         if frame.time_s is None:
-            return [Window((sample,))]
+            return [Window.of((sample,))]
         fingerprint = freeze.fingerprint(frame.pixels)
         if not self._follows(sample):
             windows = self.finish()
@@ -104,7 +109,7 @@ class WindowCutter:
         samples = tuple(s for s in self._samples if -CLIP_S <= s.time_s - end_s + TIME_SLACK_S < 0)
         if end_s - self._start_s < SHORTEST_CLIP_S or len(samples) < 2:
             return Window(samples or tuple(self._samples), end_s, State.TOO_SHORT, before_freeze)
-        return Window(samples, end_s, State.OK, before_freeze)
+        return Window.of(samples, end_s, before_freeze)
 
 
 def cut_windows(frames: Iterable[Frame], roi: Roi | None = None) -> Iterator[Window]:

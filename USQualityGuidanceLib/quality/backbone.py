@@ -14,8 +14,7 @@ from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, c
 
 TASK = "quality backbone"
 SHIPPED = "backbone"
-FILES = ("roi.onnx", "backbone.onnx", "pretraining.safetensors")
-"""All that scoring reads of a backbone's bundle."""
+SCORING_FILES = ("roi.onnx", "backbone.onnx", "pretraining.safetensors")
 
 
 @dataclass(frozen=True, eq=False)

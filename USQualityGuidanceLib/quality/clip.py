@@ -1,7 +1,7 @@
 """Measures one clip. Work on a frame is kept with the frame, so that overlapping clips share it."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -65,16 +65,18 @@ class ClipFeatures:
     """One number for each of `CUES`. A still has no motion: NaN."""
 
 
+def samples_at(samples: Sequence[Sample], moments_s: Iterable[float]) -> list[Sample]:
+    """The last sample before each moment, or the first of all."""
+    times_s = [sample.time_s for sample in samples]
+    return [samples[max(bisect_left(times_s, moment_s - TIME_SLACK_S) - 1, 0)] for moment_s in moments_s]
+
+
 def measure_clip(samples: Sequence[Sample], end_s: float, backbone: Backbone) -> ClipFeatures | State:
     """Looks at a frame every `HOP_S` back from `end_s`, or says why the clip has no score.
 
     Every other look is mirrored, and a still is seen both ways, so that the side a fetus lies on does not count.
     """
-    if any(sample.frame.doppler for sample in samples):
-        return State.DOPPLER
-    times_s = [sample.time_s for sample in samples]
-    ticks_s = end_s - np.arange(0, CLIP_S, HOP_S / _FLOWS_PER_HOP)[::-1] - TIME_SLACK_S
-    ticks = [samples[max(bisect_left(times_s, tick_s) - 1, 0)] for tick_s in ticks_s]
+    ticks = samples_at(samples, end_s - np.arange(0, CLIP_S, HOP_S / _FLOWS_PER_HOP)[::-1])
     chosen = ticks[_FLOWS_PER_HOP - 1 :: _FLOWS_PER_HOP]
     # Mirroring goes by the clock, not by the place in the clip, so that the next clip can reuse three looks.
     hop = int((end_s + TIME_SLACK_S) // HOP_S)

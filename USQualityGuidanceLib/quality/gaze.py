@@ -1,32 +1,47 @@
-"""Where to look: the backbone's maps, warped back from the region to the frame."""
+"""Where to look: maps over the region of interest, warped back to the frame."""
+
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import GazeMap
-from USQualityGuidanceLib.core.types import Floats
+from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
 from USQualityGuidanceLib.quality.backbone import Appearance
 from USQualityGuidanceLib.quality.region import WINDOWS, crop_to_image
 
 ANATOMY_LABEL = "attention from anatomy, not eye tracking"
+RECORDED_LABEL = "predicted gaze, learned from eye tracking"
+SIMULATED_LABEL = "predicted gaze, learned from simulated scans"
+LABELS = (ANATOMY_LABEL, RECORDED_LABEL, SIMULATED_LABEL)
 
 HEAT_SIZE = (160, 120)
 _SMOOTH_SIZE = (40, 32)
 _WINDOWS = {shape: cv2.resize(window, _SMOOTH_SIZE, interpolation=cv2.INTER_AREA) for shape, window in WINDOWS.items()}
 
 
-def gaze_map(frame: Frame, appearance: Appearance, evidence: Floats | None) -> GazeMap:
-    """The transventricular structures or, given the mean features of a model's good clips, where those show."""
-    if evidence is None:
-        values = np.sqrt(appearance.structures)
-    else:
-        likeness = np.einsum("c,cyx->yx", evidence, appearance.features)
-        values = np.maximum(likeness - max(float(np.median(likeness)), 0.0), 0)
-    smooth = cv2.resize(values, _SMOOTH_SIZE, interpolation=cv2.INTER_CUBIC) * _WINDOWS[appearance.roi.shape]
-    scale = (np.array(HEAT_SIZE) / frame.pixels.shape[::-1])[:, None]
-    to_heat = crop_to_image(appearance.roi, _SMOOTH_SIZE) * scale + [0, 0, 0.5] * (scale - 1)
-    heat = np.maximum(cv2.warpAffine(smooth, to_heat, HEAT_SIZE), 0)
-    return GazeMap(
-        frame.index, appearance.roi, (heat * (255.01 / max(heat.max(), 1e-9))).astype(np.uint8), ANATOMY_LABEL
-    )
+@dataclass(frozen=True, eq=False)
+class GazeHead:
+    gaze_weights: Floats
+    """One for each of the backbone's features; none where its own map of the transventricular structures serves."""
+    gaze_label: NDArray[np.int64]
+    """One index into `LABELS`."""
+
+    def map(self, frame: Frame, look: Appearance) -> GazeMap:
+        if self.gaze_weights.size:
+            response = np.einsum("c,cyx->yx", self.gaze_weights, look.features)
+            values = np.maximum(response - np.median(response), 0)
+        else:
+            values = np.sqrt(look.structures)
+        smooth = cv2.resize(values, _SMOOTH_SIZE, interpolation=cv2.INTER_CUBIC) * _WINDOWS[look.roi.shape]
+        heat = frame_heat(smooth, crop_to_image(look.roi, _SMOOTH_SIZE), frame.pixels.shape)
+        return GazeMap(frame.index, look.roi, heat, LABELS[self.gaze_label[0]])
+
+
+def frame_heat(values: Floats, to_image: Points, frame_shape: tuple[int, ...]) -> GreyImage:
+    """A `GazeMap.heat`, from a map whose pixels the (2, 3) `to_image` places in the frame."""
+    scale = (np.array(HEAT_SIZE) / frame_shape[::-1])[:, None]
+    heat = np.maximum(cv2.warpAffine(values, to_image * scale + [0, 0, 0.5] * (scale - 1), HEAT_SIZE), 0)
+    return (heat * (255.01 / max(heat.max(), 1e-9))).astype(np.uint8)

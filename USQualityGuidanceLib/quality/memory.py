@@ -1,4 +1,4 @@
-"""The memory of good clips, and its calibration on held-out subjects."""
+"""The memory of good clips, and the distance of a clip from it."""
 
 import math
 from dataclasses import dataclass
@@ -17,17 +17,6 @@ _STEEPNESS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    anomaly: float
-    quality: float
-    flagged: bool
-    nearest: int
-    """The row of the memory that looks most like the clip."""
-    terms: Floats
-    """The anomaly's summands: appearance, then each of `CUES`."""
-
-
-@dataclass(frozen=True, eq=False)
 class Memory:
     """anomaly = standardised log distance to the nearest good clips + sum over cues of log(1 + (cue / tolerance)^3)."""
 
@@ -36,32 +25,17 @@ class Memory:
     log_distance: Floats
     """Its median and spread among held-out good clips."""
     tolerances: Floats
-    held_out: Floats
-    """The anomalies of held-out good clips, ascending."""
-    threshold: Floats
-    """One number."""
 
-    def judge(self, descriptor: Floats, cues: Floats) -> Verdict:
+    def compare(self, descriptor: Floats, cues: Floats) -> tuple[Floats, int]:
+        """The anomaly's summands (appearance, then each of `CUES`), and the row that looks most like the clip."""
         distances = _squared_distances(self.descriptors, descriptor)
-        terms = _terms(_log_distance(distances), cues, self.log_distance, self.tolerances)
-        anomaly = float(terms.sum())
-        quality = 100 * (1 - int(np.searchsorted(self.held_out, anomaly)) / len(self.held_out))
-        return Verdict(anomaly, quality, bool(anomaly > self.threshold[0]), int(distances.argmin()), terms)
-
-
-def clips_needed(false_flag_rate: float) -> int:
-    """With n held-out clips, a new good one beats the worst of them with chance 1 / (n + 1): no rate can be lower."""
-    return math.ceil(1 / false_flag_rate - 1e-9) - 1
+        return _terms(_log_distance(distances), cues, self.log_distance, self.tolerances), int(distances.argmin())
 
 
 def fit_memory(
-    descriptors: Floats,
-    cues: Floats,
-    subjects: NDArray[np.intp],
-    calibrating: NDArray[np.bool_],
-    false_flag_rate: float,
-) -> Memory:
-    """Remembers every clip, and scores the `calibrating` ones against the clips of all other subjects."""
+    descriptors: Floats, cues: Floats, subjects: NDArray[np.intp], calibrating: NDArray[np.bool_]
+) -> tuple[Memory, list[float]]:
+    """Remembers every clip, and gives the anomaly of each `calibrating` one against the clips of all other subjects."""
     descriptors = descriptors.astype(np.float16).astype(np.float32)  # As they are stored.
     rows = np.flatnonzero(calibrating)
     logs = np.array(
@@ -73,9 +47,8 @@ def fit_memory(
     for number, values in enumerate(cues[rows].T):
         if len(known := values[np.isfinite(values)]) >= len(rows) / 2:
             tolerances[number] = max(1.5 * np.percentile(known, 80), _LEAST_TOLERANCES[number])
-    held_out = np.sort([_terms(*clip, log_distance, tolerances).sum() for clip in zip(logs, cues[rows], strict=True)])
-    rank = math.ceil((len(rows) + 1) * (1 - false_flag_rate) - 1e-9)
-    return Memory(descriptors, log_distance, tolerances, held_out, held_out[rank - 1 : rank])
+    held_out = [float(_terms(*clip, log_distance, tolerances).sum()) for clip in zip(logs, cues[rows], strict=True)]
+    return Memory(descriptors, log_distance, tolerances), held_out
 
 
 def _squared_distances(descriptors: Floats, descriptor: Floats) -> Floats:

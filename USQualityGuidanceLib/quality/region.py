@@ -73,6 +73,10 @@ def imaged_sector(small: GreyImage, frame_shape: tuple[int, ...]) -> Roi | None:
     return Roi(float(box[0]), float(box[1]), float(box[2]), float(box[3]), shape="sector")
 
 
+def is_blank(pixels: GreyImage) -> bool:
+    return imaged_sector(shrink(pixels, FINDER_SIZE), pixels.shape) is None
+
+
 def crop_to_image(roi: Roi, size: tuple[int, int] = CROP_SIZE) -> Points:
     """The (2, 3) map from a crop's pixels to the frame's."""
     if roi.shape == "ellipse":
