@@ -4,7 +4,7 @@ An offset from a pose is six numbers in that image's own axes (lateral, depth, e
 degrees about them, turning about the image's centre.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -50,6 +50,13 @@ class Timing:
     approach_s: float = 4.0
     settled_s: float = 4.0
     frozen_s: float = 1.0
+
+    def lasting(self, duration_s: float) -> "Timing":
+        """The same phases in a scan of this length. Beyond twice their own, the search takes the rest."""
+        lengths_s = np.array(astuple(self))
+        lengths_s *= min(duration_s / lengths_s.sum(), 2.0)
+        lengths_s[0] += duration_s - lengths_s.sum()
+        return Timing(*lengths_s.tolist())
 
 
 def offset_poses(image_to_model: Matrix, shape: Shape, offsets: ArrayLike) -> Matrix:
@@ -98,7 +105,7 @@ def hand_path(
     `unsteadiness` scales the tremor and drift: about 10 is a shaking hand.
     """
     timing = timing or Timing()
-    ends_s = np.cumsum([timing.search_s, timing.approach_s, timing.settled_s, timing.frozen_s])
+    ends_s = np.cumsum(astuple(timing))
     times_s = np.arange(round(ends_s[-1] * fps)) / fps
     phases = tuple(list(Phase)[number] for number in np.searchsorted(ends_s, times_s + 1e-9, side="right"))
     moving_s = np.minimum(times_s, max(np.ceil(ends_s[2] * fps - 1e-6) - 1, 0) / fps)
@@ -106,11 +113,16 @@ def hand_path(
     # The search keeps to one side of the plane, so that it does not find it by luck.
     away = _wander(moving_s, 2.0, rng) * 0.75
     away[:, 2] = rng.choice([-1, 1]) * (0.65 + 0.4 * away[:, 2])
-    done = np.clip((moving_s + 1e-6 - ends_s[0]) / max(timing.approach_s, 1e-9), 0, 1)
-    remaining = 1 - done**2 * (3 - 2 * done)
+    remaining = 1 - ease((moving_s + 1e-6 - ends_s[0]) / max(timing.approach_s, 1e-9))
     hand = _wander(moving_s, 1.3, rng) * _DRIFT + _wander(moving_s, 0.06, rng) * _TREMOR
     offsets = away * ranges * remaining[:, None] + hand * unsteadiness
     return ProbePath(times_s, offset_poses(target, shape, offsets), phases)
+
+
+def ease(progress: Numbers) -> Numbers:
+    """0 up to a progress of 0, and 1 from 1 on, with a gentle start and stop between."""
+    done = np.clip(progress, 0, 1)
+    return done**2 * (3 - 2 * done)
 
 
 def _wander(times_s: Numbers, turn_s: float, rng: np.random.Generator) -> Numbers:
