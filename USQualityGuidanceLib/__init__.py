@@ -13,6 +13,7 @@ _VERBS = {
     "info": "pipeline.info",
     "score": "pipeline.scoring",
     "train_quality": "pipeline.fitting",
+    "simulate": "pipeline.simulating",
 }
 
 __all__ = ["__version__", *_VERBS]

@@ -13,6 +13,7 @@ COMMANDS = {
     "info": "list recordings, with their size, timing, tracking and problems",
     "score": "score the clips of files and folders",
     "train quality": "learn a quality model from good clips alone",
+    "simulate": "write a tracked scan of the phantom or of a 3D volume",
 }
 GROUPS = {"train": "learn a model from your own data", "evaluate": "measure a model's accuracy"}
 

@@ -32,7 +32,8 @@ def read_volume(path: AnyPath) -> tuple[NDArray[np.generic], Matrix]:
     header = read_header(Path(path))
     raster = header.raster
     sizes = (raster.width, raster.height, raster.count)
-    if header.frame_fields or {"list", "time"} & set(header.fields.get("kinds", "").lower().split()):
+    # PLUS calls the last axis a list in its volumes too, so only the frames' own fields tell a sequence apart.
+    if header.frame_fields or any(key.endswith("indexvalues") for key in header.fields):
         raise InputError(path, "is a sequence of 2D frames, not a 3D volume")
     if min(sizes) < 2 or raster.channels != 1:
         raise InputError(path, "is not a grey 3D volume")
