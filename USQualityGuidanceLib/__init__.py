@@ -10,6 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 _VERBS = {
+    "audit": "pipeline.audit",
     "info": "pipeline.info",
     "score": "pipeline.scoring",
     "train_quality": "pipeline.fitting",

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 
 from USQualityGuidanceLib.cli.progress import progress_bar
-from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.pipeline.info import UNREADABLE, info
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         for entry in entries:
             print(_describe(entry))
     if not entries:
-        raise UsqgError(f"no recordings in {', '.join(args.paths)}")
+        raise UsageError(f"no recordings in {', '.join(args.paths)}")
     return int(any(problem.startswith(UNREADABLE) for entry in entries for problem in entry.problems))
 
 

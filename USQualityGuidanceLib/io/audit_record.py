@@ -1,0 +1,104 @@
+"""`audit.json` and `files.csv`: what an audit knows of each file, beside its clips in `scores.csv`."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.tables import write_table
+
+FORMAT_VERSION = 1
+RECORD, FILES, SCORES, REPORT = "audit.json", "files.csv", "scores.csv", "report.html"
+
+
+@dataclass(frozen=True)
+class AuditedFile:
+    source: str
+    """As in `scores.csv`."""
+    path: str
+    """Absolute."""
+    content_hash: str | None = None
+    """`recording_hash`; None for a file that could not be read."""
+    subject: str | None = None
+    """From the manifest, or "dicom-N", which numbers DICOM patients within this audit alone."""
+    operator: str | None = None
+    scanner: str | None = None
+    frames: int = 0
+    width: int = 0
+    height: int = 0
+    duration_s: float | None = None
+    fps: float | None = None
+    """The rate that was assumed, for a file without timing."""
+    simulated: bool = False
+    duplicate_of: str | None = None
+    """The source of an earlier file with the same content."""
+    clips: int = 0
+    scored: int = 0
+    flagged: int = 0
+    median_quality: float | None = None
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Audit:
+    folder: Path
+    model: str
+    """Its name, as in `scores.csv`."""
+    model_location: str
+    """What loads it: a shipped name, or the bundle's folder."""
+    model_digest: str
+    files: tuple[AuditedFile, ...]
+
+    @property
+    def failed(self) -> tuple[AuditedFile, ...]:
+        return tuple(file for file in self.files if file.error is not None)
+
+    @property
+    def distinct(self) -> tuple[AuditedFile, ...]:
+        """Without the duplicates, which no total counts twice."""
+        return tuple(file for file in self.files if file.duplicate_of is None)
+
+    def summary(self) -> str:
+        clips, scored, flagged = (
+            sum(getattr(file, key) for file in self.distinct) for key in ("clips", "scored", "flagged")
+        )
+        counts = {
+            "files": len(self.files),
+            "unreadable": len(self.failed),
+            "duplicates": len(self.files) - len(self.distinct),
+            "clips scored": scored,
+            "flagged": flagged,
+            "not scored": clips - scored,
+        }
+        always = ("files", "clips scored", "flagged")
+        return ", ".join(f"{label}: {count:,}" for label, count in counts.items() if count or label in always)
+
+
+def write_audit(audit: Audit) -> None:
+    files = [asdict(file) for file in audit.files]
+    columns = [field.name for field in fields(AuditedFile) if field.name != "path"]
+    write_table(audit.folder / FILES, columns, (file | {"problems": " | ".join(file["problems"])} for file in files))
+    about = {key: getattr(audit, key) for key in ("model", "model_location", "model_digest")}
+    with replacing(audit.folder / RECORD) as temporary:
+        temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **about, "files": files}), encoding="ascii")
+
+
+def is_audit(folder: AnyPath) -> bool:
+    return Path(folder, RECORD).is_file()
+
+
+def read_audit(folder: AnyPath) -> Audit:
+    path = Path(folder, RECORD)
+    if not is_audit(folder):
+        raise InputError(folder, f"is not a finished audit: it has no {RECORD}")
+    try:
+        record = json.loads(path.read_bytes())
+        if record.pop("format_version") > FORMAT_VERSION:
+            raise InputError(path, "was written by a newer USQualityGuidance")
+        files = tuple(AuditedFile(**file | {"problems": tuple(file["problems"])}) for file in record.pop("files"))
+        return Audit(Path(folder), files=files, **record)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(path, f"is damaged ({error})") from error

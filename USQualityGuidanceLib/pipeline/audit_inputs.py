@@ -1,0 +1,105 @@
+"""What an audit is to score: its files, what the manifest says of each, and which are copies of others."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
+from USQualityGuidanceLib.io.readers import files_of, find_recordings
+
+_LABELS = ("subject", "operator", "scanner", "fps")
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: ManifestRow
+    stamps: tuple[tuple[int, int], ...]
+    """Size and modification time of each file of the recording; empty if it cannot be found."""
+    unlisted: bool = False
+    """Whether there is a manifest, and it lacks this file."""
+
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.stamps)
+
+
+def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float | None, skip: Path) -> list[Entry]:
+    """With no `paths`, the manifest's own files. A manifest may also stand among `paths`, and then adds its files."""
+    listed: dict[str, ManifestRow] = {}
+    files: list[Path] = []
+    for path in paths or ([manifest] if manifest else []):
+        if path is manifest or (is_manifest(path) and Path(path).suffix.lower() != ".txt"):
+            files += _add_manifest(listed, path)
+        else:
+            files += [file for file in find_recordings(path) if not _is_within(file, skip)]
+    if manifest and paths:
+        _add_manifest(listed, manifest)
+    entries: dict[str, Entry] = {}
+    for file in files:
+        if (absolute := os.path.abspath(file)) not in entries:
+            row = listed.get(_identity(file)) if listed else None
+            known = replace(row, path=file, fps=row.fps or fps) if row else ManifestRow(file, fps=fps)
+            entries[absolute] = Entry(known, _stamps(file), unlisted=bool(listed) and row is None)
+    if not entries:
+        raise UsageError(f"no recordings in {', '.join(map(str, paths))}" if paths else "give a path or a manifest")
+    if manifest and all(entry.unlisted for entry in entries.values()):
+        raise UsageError(f"{manifest}: lists none of these recordings; its paths start from its own folder")
+    return list(entries.values())
+
+
+def find_originals(entries: Sequence[Entry], hash_of: Callable[[int], str]) -> list[int]:
+    """For each entry, the first one with the same content and rate. Only likely copies are read in full."""
+
+    def head(index: int) -> int:
+        with entries[index].row.path.open("rb") as file:
+            return hash(file.read(_HEAD_BYTES))
+
+    groups = [[index for index, entry in enumerate(entries) if entry.size]]
+    for likeness in (lambda index: (entries[index].size, entries[index].row.fps), head, hash_of):
+        groups = [alike for group in groups for alike in _split(group, likeness)]
+    originals = {index: group[0] for group in groups for index in group}
+    return [originals.get(index, index) for index in range(len(entries))]
+
+
+def _split(indices: Iterable[int], likeness: Callable[[int], object]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for index in indices:
+        with contextlib.suppress(OSError, InputError):  # Scoring it will say what is wrong.
+            groups[likeness(index)].append(index)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _add_manifest(listed: dict[str, ManifestRow], manifest: AnyPath) -> list[Path]:
+    """A file may have several rows, one for each range of frames, but they must agree about it."""
+    rows = read_manifest(manifest)
+    for row in rows:
+        earlier = listed.setdefault(identity := _identity(row.path), row)
+        for label in _LABELS:
+            values = {getattr(earlier, label), getattr(row, label)} - {None}
+            if len(values) > 1:
+                raise InputError(
+                    manifest, f"gives {row.path} more than one {label}: {', '.join(sorted(map(str, values)))}"
+                )
+        listed[identity] = replace(row, **{label: getattr(earlier, label) or getattr(row, label) for label in _LABELS})
+    return [row.path for row in rows]
+
+
+def _identity(path: Path) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    return os.path.abspath(path).startswith(os.path.abspath(folder) + os.sep)
+
+
+def _stamps(path: Path) -> tuple[tuple[int, int], ...]:
+    try:
+        return tuple((status.st_size, status.st_mtime_ns) for status in map(os.stat, files_of(path)))
+    except (OSError, ValueError, InputError):
+        return ()
