@@ -4,8 +4,8 @@ import argparse
 import json
 from dataclasses import asdict
 
-from USQualityGuidanceLib.cli.progress import progress_bar
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.pipeline.info import UNREADABLE, info
 

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from USQualityGuidanceLib.cli.progress import progress_bar
 from USQualityGuidanceLib.io.audit_record import REPORT, SCORES
+from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.audit import audit
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.progress import progress_bar
+from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.simulating import simulate
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.scan import MOTIONS, PROBES, ScanSettings

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.progress import progress_bar
+from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.fitting import train_quality
 
 
