@@ -1,8 +1,7 @@
 """Fits a `memory` quality model on good clips alone. Needs no torch."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,21 +12,16 @@ import numpy as np
 from USQualityGuidanceLib.core.errors import InputError, UsageError, UsqgError
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Floats, Progress, no_progress
-from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.pipeline.examples import write_example_index
+from USQualityGuidanceLib.pipeline.good_clips import Measured, measure_examples
 from USQualityGuidanceLib.pipeline.good_examples import GoodExample, gather_examples
-from USQualityGuidanceLib.pipeline.scoring import NO_IMAGES, UNTIMED, is_untimed, timed_frames
-from USQualityGuidanceLib.pipeline.windows import cut_windows
+from USQualityGuidanceLib.pipeline.windows import Window
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.clip import measure_clip
 from USQualityGuidanceLib.quality.gaze import GazeHead
 from USQualityGuidanceLib.quality.memory import fit_memory
 from USQualityGuidanceLib.quality.memory_model import Examples, save_model
-
-MOST_CLIPS = 4000
-"""A memory holds an even sample of any more, which bounds the cost of fitting and of each score."""
-_MOST_CLIPS_OF_A_RECORDING = 40
 
 
 @dataclass(frozen=True)
@@ -52,9 +46,6 @@ class FitReport:
 
 @dataclass(frozen=True, eq=False)
 class _GoodClip:
-    example: GoodExample
-    content_hash: str
-    frame: int
     descriptor: Floats
     cues: Floats
     mean_features: Floats
@@ -89,7 +80,7 @@ def fit_quality(
     if Path(out).is_file():
         raise UsageError(f"{out}: is a file, and a bundle is a folder")
     backbone = backbone or Backbone()
-    clips, problems = _measure_all(examples, backbone, progress)
+    clips, problems = measure_examples(examples, partial(_measure, backbone), progress)
     problems = [*map(str, failed), *problems]
     _, subjects = np.unique([clip.example.subject for clip in clips], return_inverse=True)
     subject_count = len(set(subjects))
@@ -105,7 +96,10 @@ def fit_quality(
     calibrating = ~np.isin(subjects, subjects[[backbone.was_pretrained_on(clip.content_hash) for clip in clips]])
     if not calibrating.all():
         notes.append(f"{np.sum(~calibrating)} clips that the backbone was pretrained on do not set the threshold.")
-    descriptors, cues = np.stack([clip.descriptor for clip in clips]), np.stack([clip.cues for clip in clips])
+    descriptors, cues = (
+        np.stack([clip.value.descriptor for clip in clips]),
+        np.stack([clip.value.cues for clip in clips]),
+    )
     memory, anomalies = fit_memory(descriptors, cues, subjects, calibrating)
     calibration = {
         "false_flag_rate": false_flag_rate,
@@ -126,62 +120,23 @@ def fit_quality(
     return FitReport(bundle.folder, len(clips), subject_count, held_out, false_flag_rate, tuple(notes), tuple(problems))
 
 
-def _measure_all(
-    examples: Sequence[GoodExample], backbone: Backbone, progress: Progress
-) -> tuple[list[_GoodClip], list[str]]:
-    clips: dict[tuple[str, int], _GoodClip] = {}
-    problems = []
-    for number, example in enumerate(examples):
-        try:
-            for clip in _measure(example, backbone, partial(progress, number / len(examples), "measuring good clips")):
-                # A copy under another name would pass for a second subject, and match its twin perfectly.
-                clips.setdefault((clip.content_hash, clip.frame), clip)
-        except InputError as error:
-            problems.append(str(error))
-    return _even_sample(list(clips.values()), MOST_CLIPS), problems
+def _measure(backbone: Backbone, example: GoodExample, window: Window) -> _GoodClip | State:
+    features = measure_clip(window.samples, window.clock_s, backbone)
+    if isinstance(features, State):
+        return features
+    looks = [look for _, look in features.looks]
+    mean_features = np.mean([look.features.mean(axis=(1, 2)) for look in looks], axis=0)
+    return _GoodClip(
+        features.descriptor, features.cues, mean_features, float(np.mean([look.transventricular for look in looks]))
+    )
 
 
-def _measure(example: GoodExample, backbone: Backbone, tick: Callable[[], None]) -> list[_GoodClip]:
-    """A recording with freezes gives the clips that led up to them: what came earlier was the search."""
-    source = example.recording.info.source
-    if is_untimed(example.recording):
-        raise InputError(source, UNTIMED)
-    digest = recording_hash(source) if Path(source).is_file() else ""
-    clips: dict[bool, list[_GoodClip]] = {True: [], False: []}
-    states = set()
-    for window in cut_windows(timed_frames(example.recording, example.start, example.stop)):
-        tick()
-        features = measure_clip(window.samples, window.clock_s, backbone) if window.state is State.OK else window.state
-        if isinstance(features, State):
-            states.add(features)
-            continue
-        frame, looks = features.looks[-1][0], [look for _, look in features.looks]
-        clips[window.before_freeze].append(
-            _GoodClip(
-                example,
-                digest or hashlib.sha256(frame.pixels.tobytes()).hexdigest(),
-                frame.index,
-                features.descriptor,
-                features.cues,
-                np.mean([look.features.mean(axis=(1, 2)) for look in looks], axis=0),
-                float(np.mean([look.transventricular for look in looks])),
-            )
-        )
-    if not any(clips.values()):
-        raise InputError(source, f"no clip can be scored ({', '.join(sorted(states))})" if states else NO_IMAGES)
-    return _even_sample(clips[True] or clips[False], _MOST_CLIPS_OF_A_RECORDING)
-
-
-def _even_sample(clips: list[_GoodClip], most: int) -> list[_GoodClip]:
-    return [clips[row] for row in np.linspace(0, len(clips) - 1, min(len(clips), most)).round().astype(int)]
-
-
-def _examples(clips: Sequence[_GoodClip]) -> Examples:
+def _examples(clips: Sequence[Measured[_GoodClip]]) -> Examples:
     hashes = np.stack([np.frombuffer(bytes.fromhex(clip.content_hash), np.uint8) for clip in clips])
     return Examples(hashes, np.array([clip.frame for clip in clips]))
 
 
-def _gaze(clips: Sequence[_GoodClip]) -> GazeHead:
-    evidence = np.mean([clip.mean_features for clip in clips], axis=0)
-    anatomy_known = np.mean([clip.transventricular for clip in clips]) > 0.5
+def _gaze(clips: Sequence[Measured[_GoodClip]]) -> GazeHead:
+    evidence = np.mean([clip.value.mean_features for clip in clips], axis=0)
+    anatomy_known = np.mean([clip.value.transventricular for clip in clips]) > 0.5
     return GazeHead(evidence[:0] if anatomy_known else evidence, np.array([0]))

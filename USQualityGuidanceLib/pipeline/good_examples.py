@@ -34,14 +34,14 @@ def gather_examples(
     opened, failed = [], []
     for row in rows:
         try:
-            opened.append((row, open_recording(row.path, fps=fps)))
+            opened.append((row, open_recording(row.path, fps=row.fps or fps)))
         except InputError as error:
             failed.append(error)
     subjects = assign_subjects(
         [row.path for row, _ in opened], [row.subject for row, _ in opened], [found.subject for _, found in opened]
     )
-    examples = []
-    for (row, recording), subject in zip(opened, subjects, strict=True):
-        stop = None if row.last_frame is None else row.last_frame + 1
-        examples.append(GoodExample(recording, subject.key, row.first_frame or 0, stop, subject.basis))
+    examples = [
+        GoodExample(recording, subject.key, row.start, row.stop, subject.basis)
+        for (row, recording), subject in zip(opened, subjects, strict=True)
+    ]
     return examples, failed

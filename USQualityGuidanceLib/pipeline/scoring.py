@@ -40,14 +40,12 @@ def score_recording(
         progress(count / max(info.frames, count), "scoring clips")
     yield from scorer.finish()
     if not count:
-        yield _unscored(recording, model, State.NO_IMAGES, NO_IMAGES)
+        yield _unscored(recording, model, State.NO_IMAGES, info.problems[0] if info.problems else NO_IMAGES)
 
 
 def timed_frames(recording: Recording, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
     """The frames to cut clips from. One frame alone is a still, whatever time its file gives it."""
-    if not recording.info.frames or not recording.info.width:
-        return
-    alone = min(recording.info.frames, stop or recording.info.frames) - start == 1
+    alone = recording.info.frames == 1 or stop == start + 1
     for frame in recording.frames(start, stop):
         yield Frame(frame.index, None, frame.pixels, doppler=frame.doppler) if alone else frame
 

@@ -40,11 +40,11 @@ def vary_scanner(rng: Generator, image: GreyImage) -> GreyImage:
     return to_grey(values)
 
 
-def shadow_mask(rng: Generator, shape: tuple[int, ...]) -> Floats:
+def shadow_mask(rng: Generator, shape: tuple[int, ...], widest: float = 0.3) -> Floats:
     """How much echo, 0 to 1, is lost to a band or wedge cast from the probe's side."""
     y, x = np.linspace(0, 1, shape[0], dtype=np.float32)[:, None], np.linspace(0, 1, shape[1], dtype=np.float32)[None]
     centre = rng.uniform(0.12, 0.88) + rng.normal(0, 0.15) * (y - 0.5)
-    half_width = rng.uniform(0.05, 0.3) * (1 + rng.uniform(0, 0.8) * (y - 0.5))
+    half_width = rng.uniform(0.05, widest) * (1 + rng.uniform(0, 0.8) * (y - 0.5))
     across = np.clip((half_width - np.abs(x - centre)) / np.exp(rng.uniform(-5, -1.8)) + 0.5, 0, 1)
     below = np.clip((y - rng.uniform(-0.5, 0.55)) / rng.uniform(0.01, 0.15), 0, 1)
     return (rng.uniform(0.5, 1.0) * across * below).astype(np.float32)

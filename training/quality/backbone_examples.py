@@ -102,7 +102,9 @@ def _varied(rng: Generator, source: _Source) -> Example:
         move = augment.random_move(rng, CROP_SIZE, 12, (0.8, 1.5), 0.06)
     to_image = crop_to_image(roi) @ move
     crop = augment.vary_scanner(rng, cut_out(source.pixels, to_image))
-    lost = augment.shadow_mask(rng, crop.shape) if rng.random() < _SHADOWED_SHARE else np.zeros(crop.shape, np.float32)
+    lost = np.zeros(crop.shape, np.float32)
+    if rng.random() < _SHADOWED_SHARE:
+        lost = augment.shadow_mask(rng, crop.shape, widest=rng.choice([0.3, 0.3, 0.3, 0.9]))
     structures = np.zeros((2, CROP_SIZE[1] // 8, CROP_SIZE[0] // 8), np.float32)
     if source.mask is not None:
         mask = cv2.warpAffine(source.mask, to_image, CROP_SIZE, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)

@@ -1,5 +1,6 @@
 """Slices of the real head volumes, on and around their model-labelled planes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,5 +45,7 @@ class HeadVolume:
         squared_mm = np.append(np.mean(heights_mm**2, axis=1), _OFF_PLANE_MM**2)
         shares = np.exp(-squared_mm / (2 * _SPREAD_MM**2))
         level = np.array([heights_mm[0].mean(), heights_mm[0, 1] - heights_mm[0, 0]]) / 10
-        pixels = self.volume.render(pose, shape, random_look(rng, 120.0, linear_share=0.35), rng)
+        look = random_look(rng, 120.0, linear_share=0.35)
+        # The volumes are paler than scanners' stills. Spanning both keeps the two from being told apart.
+        pixels = self.volume.render(pose, shape, replace(look, gamma=rng.uniform(0.85, 2.0)), rng)
         return pixels, (shares / shares.sum()).astype(np.float32), level.astype(np.float32)

@@ -1,6 +1,7 @@
 """The public stills, and their split by patient."""
 
 import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,9 @@ import numpy as np
 
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
+from USQualityGuidanceLib.io.readers import open_recording
+from USQualityGuidanceLib.pipeline.good_examples import GoodExample
+from USQualityGuidanceLib.pipeline.subjects import MANIFEST
 from USQualityGuidanceLib.quality.region import fit_ellipse
 
 HEAD_PLANES = ("transventricular", "transthalamic", "transcerebellar")
@@ -83,3 +87,7 @@ def _read_index(folder: Path) -> list[dict[str, str]]:
 
 def _read_grey(path: Path) -> GreyImage:
     return np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE), np.uint8)
+
+
+def good_examples(stills: Sequence[Still]) -> list[GoodExample]:
+    return [GoodExample(open_recording(still.path), still.subject, subject_basis=MANIFEST) for still in stills]
