@@ -12,9 +12,13 @@ __version__ = "0.1.0"
 _VERBS = {
     "audit": "pipeline.audit",
     "info": "pipeline.info",
+    "overlay_gaze": "pipeline.gaze_overlay",
     "score": "pipeline.scoring",
     "train_quality": "pipeline.fitting",
     "simulate": "pipeline.simulating",
+    "landmarks": "pipeline.landmarks",
+    "place_landmarks": "pipeline.landmarks",
+    "locate": "pipeline.locating",
 }
 
 __all__ = ["__version__", *_VERBS]

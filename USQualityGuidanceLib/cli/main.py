@@ -10,10 +10,14 @@ from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 
 # Words of the command, and its help. Its module is named by the words, joined by "_".
 COMMANDS = {
+    "view": "open the panel with slice and 3D views, without desktop Slicer",
     "info": "list recordings, with their size, timing, tracking and problems",
+    "gaze": "draw an eye tracker's export over its recording",
     "score": "score the clips of files and folders",
     "train quality": "learn a quality model from good clips alone",
     "simulate": "write a tracked scan of the phantom or of a 3D volume",
+    "landmarks": "make a landmark set from tracked recordings, or place one on the fetal model",
+    "locate": "find the probe pose of every frame",
 }
 GROUPS = {"train": "learn a model from your own data", "evaluate": "measure a model's accuracy"}
 
