@@ -23,6 +23,7 @@ from USQualityGuidanceLib.pipeline.audit_job import Job, Outcome, score_job
 from USQualityGuidanceLib.pipeline.audit_journal import JOURNAL, Journal, journal_key
 from USQualityGuidanceLib.pipeline.audit_pool import Heartbeat, Outcomes, run_in_pool, usable_cores
 from USQualityGuidanceLib.pipeline.report import Report
+from USQualityGuidanceLib.pipeline.subjects import DICOM, assign_subjects
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
 # Work is reckoned in bytes, plus this much for each file. Below the second figure, a pool's start would cost more
@@ -55,7 +56,7 @@ def audit(
     folder = Path(out)
     _check_folder(folder)
     progress(0.0, "finding recordings")
-    entries = list_entries([paths] if isinstance(paths, str | os.PathLike) else paths, manifest, fps, folder / "review")
+    entries = list_entries([paths] if isinstance(paths, str | os.PathLike) else paths, manifest, fps)
     loaded = QualityModel.load(model)
     folder.mkdir(parents=True, exist_ok=True)
     with Journal(folder) as journal:
@@ -87,7 +88,6 @@ class _Run:
         self._originals = find_originals(entries, self._hash)
         self._errors: dict[int, str] = {}
         self._patients: dict[int, str | None] = {}
-        self._subjects: dict[str, str] = {}
 
     def score(self, processes: int | None, scheduler: str | None) -> None:
         work = {index: self._entries[index].size + _WORK_PER_FILE for index in dict.fromkeys(self._originals)}
@@ -131,6 +131,7 @@ class _Run:
                         writer.write(clip)
                     report.add(file, clips)
                     files.append(file)
+            files = [replace(file, subject=subject) for file, subject in zip(files, self._subjects(), strict=True)]
             result = Audit(folder, self._model.name, self._location, self._model.digest, tuple(files))
             write_audit(result)
             report.write(result)
@@ -154,11 +155,14 @@ class _Run:
     def _results(self, index: int) -> tuple[AuditedFile, list[ClipScore]]:
         entry, original = self._entries[index], self._originals[index]
         row, source = entry.row, str(entry.row.path)
-        file = AuditedFile(source, self._jobs[index].path, None, row.subject, row.operator, row.scanner)
+        file = AuditedFile(source, self._jobs[index].path, operator=row.operator, scanner=row.scanner)
         outcome = Outcome(self._errors[original]) if original in self._errors else self._journal[self.keys[original]]
         if (info := outcome.info) is None:
             clip = ClipScore(source, None, None, None, None, State.ERROR, self._model.name, detail=outcome.error or "")
             return replace(file, error=outcome.error), [clip]
+        if outcome.patient and original not in self._patients:
+            with suppress(InputError):
+                self._patients[original] = open_recording(self._jobs[original].path).subject
         assumed = [problem for problem in info.problems if problem.startswith(ASSUMED_TIMING)]
         clips = [
             replace(clip, source=source, detail="; ".join(filter(None, [clip.detail, *assumed])))
@@ -169,7 +173,6 @@ class _Run:
         file = replace(
             file,
             content_hash=outcome.content_hash,
-            subject=row.subject or (self._dicom_subject(original) if outcome.patient else None),
             frames=info.frames,
             width=info.width,
             height=info.height,
@@ -185,10 +188,13 @@ class _Run:
         )
         return file, clips
 
-    def _dicom_subject(self, index: int) -> str | None:
-        """A serial number, because even a digest of a patient's ID could be matched against a list of IDs."""
-        if index not in self._patients:
-            with suppress(InputError):
-                self._patients[index] = open_recording(self._jobs[index].path).subject
-        patient = self._patients.get(index)
-        return patient and self._subjects.setdefault(patient, f"dicom-{len(self._subjects) + 1}")
+    def _subjects(self) -> list[str | None]:
+        """DICOM patients get serial numbers, because even a digest of an ID could be matched against a list of IDs."""
+        rows = [entry.row for entry in self._entries]
+        patients = [self._patients.get(original) for original in self._originals]
+        subjects = assign_subjects([row.path for row in rows], [row.subject for row in rows], patients)
+        serials: dict[str, str] = {}
+        return [
+            serials.setdefault(subject.key, f"dicom-{len(serials) + 1}") if subject.basis == DICOM else row.subject
+            for row, subject in zip(rows, subjects, strict=True)
+        ]

@@ -29,7 +29,7 @@ class Entry:
         return sum(size for size, _ in self.stamps)
 
 
-def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float | None, skip: Path) -> list[Entry]:
+def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float | None) -> list[Entry]:
     """With no `paths`, the manifest's own files. A manifest may also stand among `paths`, and then adds its files."""
     listed: dict[str, ManifestRow] = {}
     files: list[Path] = []
@@ -37,7 +37,7 @@ def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float 
         if path is manifest or (is_manifest(path) and Path(path).suffix.lower() != ".txt"):
             files += _add_manifest(listed, path)
         else:
-            files += [file for file in find_recordings(path) if not _is_within(file, skip)]
+            files += find_recordings(path)
     if manifest and paths:
         _add_manifest(listed, manifest)
     entries: dict[str, Entry] = {}
@@ -92,10 +92,6 @@ def _add_manifest(listed: dict[str, ManifestRow], manifest: AnyPath) -> list[Pat
 
 def _identity(path: Path) -> str:
     return os.path.normcase(os.path.realpath(path))
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    return os.path.abspath(path).startswith(os.path.abspath(folder) + os.sep)
 
 
 def _stamps(path: Path) -> tuple[tuple[int, int], ...]:

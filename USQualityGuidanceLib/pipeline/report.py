@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import median
 
 from USQualityGuidanceLib.core.errors import InputError
@@ -19,10 +19,9 @@ _PERCENT = "{:.0f}%"
 
 @dataclass(frozen=True)
 class _Line:
-    file: AuditedFile
     notes: str
     timeline: html.Markup
-    picture: html.Markup = field(default_factory=html.Markup)
+    picture: html.Markup
 
 
 class Report:
@@ -35,7 +34,7 @@ class Report:
     def add(self, file: AuditedFile, clips: Sequence[ClipScore]) -> None:
         timeline = html.timeline(clips, width=240, height=30, axes=False)
         picture = _picture(file, clips) if self._with_frames else html.Markup()
-        self._lines.append(_Line(file, _notes(file, clips), timeline, picture))
+        self._lines.append(_Line(_notes(file, clips), timeline, picture))
 
     def write(self, audit: Audit) -> None:
         files = [file for file in audit.distinct if file.error is None]
@@ -63,7 +62,7 @@ class Report:
             _summary(files, "scanner"),
             html.tag("h2", "Recordings"),
             html.timeline_legend() if any(line.timeline for line in self._lines) else None,
-            self._recordings(),
+            self._recordings(audit.files),
         )
 
     def _warnings(self, audit: Audit) -> list[str]:
@@ -74,9 +73,8 @@ class Report:
         }
         return [text for text, applies in warnings.items() if applies]
 
-    def _recordings(self) -> html.Markup:
+    def _recordings(self, files: Sequence[AuditedFile]) -> html.Markup:
         """Columns that would be empty are left out."""
-        files = [line.file for line in self._lines]
         columns: dict[str, Sequence[object]] = {
             "File": [file.source for file in files],
             **{label.title(): [getattr(file, label) for file in files] for label in _LABELS},
