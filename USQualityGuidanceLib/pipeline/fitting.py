@@ -94,7 +94,13 @@ def fit_quality(
     notes = [f"Subjects come from {' and from '.join(basis for basis, _ in bases.most_common())}."]
     # The backbone packs the images it was pretrained on closer than new ones, which would set the threshold too low.
     calibrating = ~np.isin(subjects, subjects[[backbone.was_pretrained_on(clip.content_hash) for clip in clips]])
-    if not calibrating.all():
+    if calibrating.sum() < needed:
+        notes.append(
+            f"The backbone was pretrained on {np.sum(~calibrating)} of these clips, and too few others are left to set "
+            f"the threshold alone: expect more flags than asked for, until {needed} clips are new to it."
+        )
+        calibrating[:] = True
+    elif not calibrating.all():
         notes.append(f"{np.sum(~calibrating)} clips that the backbone was pretrained on do not set the threshold.")
     descriptors, cues = (
         np.stack([clip.value.descriptor for clip in clips]),

@@ -9,7 +9,7 @@ FREEZE_S = 0.5
 """A picture that stands this long is frozen."""
 
 _SAME_LEVELS = 0.9
-_STILL_FROZEN_LEVELS = 3.5
+_STILL_FROZEN_LEVELS = 2.5
 _COMPARED_SHARE = 0.92
 
 

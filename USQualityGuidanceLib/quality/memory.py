@@ -10,7 +10,7 @@ from USQualityGuidanceLib.core.types import Floats
 
 NEIGHBOURS = 10
 
-_DEFAULT_TOLERANCES = np.array([0.06, 0.16, 0.4], np.float32)
+_DEFAULT_TOLERANCES = np.array([0.06, 0.11, 0.3], np.float32)
 """For each of `CUES`. Those for motion suit a simulated steady hand, and serve where the good examples are stills."""
 _LEAST_TOLERANCES = np.array([0.06, 0.06, 0.15], np.float32)
 _STEEPNESS = 3.0
