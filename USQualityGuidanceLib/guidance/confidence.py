@@ -1,0 +1,43 @@
+"""Whether an image is familiar, and how far its pose can be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from USQualityGuidanceLib.core.geometry import Numbers
+
+HIT_RADIUS_MM = 15.0
+"""A probe position within this of the truth counts as right, as in the paper."""
+
+
+def evidence(similarity: float, spread_mm: float, atlas_error_mm: float | None) -> Numbers:
+    """What the confidence is a logistic function of."""
+    atlas = (0.0, 0.0) if atlas_error_mm is None else (1.0, np.log(atlas_error_mm / HIT_RADIUS_MM))
+    return np.array([1.0, similarity, np.log((spread_mm + 1) / HIT_RADIUS_MM), *atlas])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Stored in the bundle. The defaults serve a model that has not been calibrated."""
+
+    weights: tuple[float, ...] = (0.0, 3.0, -3.0, 0.0, 0.0)
+    least_similarity: float = 0.2
+    """An image that looks less like every landmark is unknown."""
+    sure_similarity: float = 0.75
+    """An image that looks this much like a landmark is familiar, whatever kind the network takes it for."""
+    least_agreement: float = 0.1
+    """In between, the network must give this probability to a kind of image that the set holds."""
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, Any]) -> "Calibration":
+        return cls(**metadata.get("calibration", {}))
+
+    def confidence(self, found: Numbers) -> float:
+        """The chance that the probe position is within `HIT_RADIUS_MM`."""
+        return float(expit(found @ np.array(self.weights)))
+
+    def is_familiar(self, similarity: float, agreement: float) -> bool:
+        return similarity >= (self.least_similarity if agreement >= self.least_agreement else self.sure_similarity)

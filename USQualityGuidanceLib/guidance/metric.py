@@ -1,0 +1,90 @@
+"""What a landmark set learns about its own anatomy, in closed form."""
+
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+from scipy.spatial import KDTree
+
+from USQualityGuidanceLib.core.geometry import Numbers
+from USQualityGuidanceLib.core.types import Floats
+from USQualityGuidanceLib.guidance.planes import half_size_mm
+
+_COMPONENTS = 192
+_SIZE = 112
+_SHRINKAGE = 0.5
+_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """Plays down the ways in which descriptors differ between images of nearly the same pose."""
+
+    mean: Floats
+    basis: Floats
+    """(descriptor, component), orthonormal."""
+    whitening: Floats
+    """(component, size)."""
+
+    @classmethod
+    def fit(cls, vectors: Floats, planes: Numbers) -> "Metric":
+        # Few images would span a space of their own, where every other image looks like one of them.
+        mean = vectors.mean(axis=0) * np.float32(len(vectors) / (len(vectors) + 20))
+        centred = vectors - mean
+        basis = _main_axes(centred, _COMPONENTS)
+        reduced = centred @ basis
+        points = planes.reshape(len(planes), -1)
+        _, neighbours = KDTree(points).query(points, list(range(1, min(_NEIGHBOURS, len(points)) + 1)))
+        differences = (reduced[:, None] - reduced[neighbours]).reshape(-1, basis.shape[1])
+        variances, axes = np.linalg.eigh(differences.T @ differences / len(differences))
+        whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + 1e-6)
+        return cls(mean, basis, (whitening @ _main_axes(reduced @ whitening, _SIZE)).astype(np.float32))
+
+    def apply(self, vectors: Floats) -> tuple[Floats, Floats]:
+        """Unit vectors to search with, and the share of each descriptor's length that the set's images can express."""
+        centred = vectors - self.mean
+        reduced = centred @ self.basis
+        whitened = reduced @ self.whitening
+        faiss.normalize_L2(whitened)
+        return whitened, np.linalg.norm(reduced, axis=1) / (np.linalg.norm(centred, axis=1) + 1e-9)
+
+
+def _main_axes(rows: Floats, count: int) -> Floats:
+    if len(rows) < rows.shape[1]:
+        return np.ascontiguousarray(np.linalg.svd(rows, full_matrices=False)[2][:count].T)
+    return np.ascontiguousarray(np.linalg.eigh(rows.T @ rows)[1][:, : -count - 1 : -1])
+
+
+def with_size(planes: Numbers | Floats) -> Numbers:
+    """(..., 11): a flattened plane and its half size, which averaging turned planes would shrink."""
+    exact = np.asarray(planes, dtype=float)
+    return np.concatenate([exact.reshape(*exact.shape[:-2], 9), half_size_mm(exact)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class AtlasMap:
+    """A linear map from where the network puts an image in its atlas to where the set's own frame has it."""
+
+    atlas_mean: Numbers
+    set_mean: Numbers
+    weights: Numbers
+    error_mm: float
+    """The median distance left between the corners."""
+
+    @classmethod
+    def fit(cls, atlas_planes: Floats, planes: Numbers) -> "AtlasMap":
+        """Ridge regression, reweighted so that the images that the network misplaces count little."""
+        inputs, outputs = with_size(atlas_planes), with_size(planes)
+        share = np.ones(len(inputs))
+        for _ in range(4):
+            atlas_mean, set_mean = (np.average(values, axis=0, weights=share) for values in (inputs, outputs))
+            centred = inputs - atlas_mean
+            weighted = centred.T * share
+            weights = np.linalg.solve(weighted @ centred + 30 * np.eye(11), weighted @ (outputs - set_mean))
+            errors_mm = np.linalg.norm((centred @ weights + set_mean - outputs)[:, :9], axis=1)
+            share = 1 / (1 + (errors_mm / (2 * np.median(errors_mm) + 1e-6)) ** 2)
+        return cls(atlas_mean, set_mean, weights, float(np.median(errors_mm)))
+
+    def __call__(self, atlas_planes: Floats) -> Numbers:
+        """As `with_size` lays it out."""
+        return (with_size(atlas_planes) - self.atlas_mean) @ self.weights + self.set_mean

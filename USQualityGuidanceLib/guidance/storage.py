@@ -1,0 +1,129 @@
+"""A landmark set as a folder: `landmarks.csv`, `set.json` and `descriptors.safetensors`."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.core.types import AnyPath, Matrix
+from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Target, Views
+from USQualityGuidanceLib.guidance.metric import Metric
+from USQualityGuidanceLib.io.poses import matrix_of
+from USQualityGuidanceLib.io.tables import open_table, write_table
+
+FORMAT_VERSION = 1
+DEFAULT_SET = "head"
+_TABLE, _FACTS, _ARRAYS = "landmarks.csv", "set.json", "descriptors.safetensors"
+
+
+def is_set(folder: AnyPath) -> bool:
+    return Path(folder, _FACTS).is_file()
+
+
+def shipped_sets() -> list[str]:
+    return sorted(path.parent.name for path in resource_path("Landmarks").glob(f"*/{_FACTS}"))
+
+
+def save_set(landmarks: LandmarkSet, folder: AnyPath) -> None:
+    """Replaces a set that is there, once all of the new one is written."""
+    folder, views = Path(folder), landmarks.views
+    if (folder / _TABLE).exists() and not is_set(folder):
+        raise UsageError(f"{folder} holds a {_TABLE} that is not a landmark set's: choose another folder")
+    arrays = {
+        "shapes": landmarks.shapes.astype(np.int32),
+        "landmark": views.landmark,
+        "moves": views.moves.astype(np.float16),
+        "vectors": np.rint(views.vectors * 127 / (np.abs(views.vectors).max(axis=1, keepdims=True) + 1e-9)).astype(
+            "i1"
+        ),
+        "atlas_planes": views.atlas_planes.astype(np.float16),
+        "jpegs": np.frombuffer(b"".join(landmarks.jpegs), np.uint8),
+        "jpeg_ends": np.cumsum([0, *map(len, landmarks.jpegs)]),
+        **{name: values.astype(np.float16) for name, values in asdict(landmarks.metric).items()},
+    }
+    facts = {
+        "format_version": FORMAT_VERSION,
+        **{name: getattr(landmarks, name) for name in ("model", "stamp", "kinds", "mirrored", "placed", "simulated")},
+        "targets": [
+            {"name": target.name, "image_to_model": target.image_to_model.ravel().tolist(), "shape": target.shape}
+            for target in landmarks.targets.values()
+        ],
+    }
+    if os.path.isabs(landmarks.model):
+        with suppress(ValueError):  # Windows has no relative path to another drive.
+            facts["model_from_here"] = Path(os.path.relpath(landmarks.model, folder.resolve())).as_posix()
+    # A millionth of a millimetre a pixel, and a thousandth at the origin.
+    rounded = np.concatenate(
+        [landmarks.image_to_model[..., :3].round(6), landmarks.image_to_model[..., 3:].round(3)], 2
+    )
+    with replacing(folder / _FACTS) as facts_path, replacing(folder / _ARRAYS) as arrays_path:
+        facts_path.write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
+        arrays_path.write_bytes(save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
+        write_table(folder / _TABLE, ("id", "image_to_model"), enumerate(rounded))
+
+
+def load_set(name_or_folder: AnyPath = DEFAULT_SET) -> LandmarkSet:
+    """A set's folder, or the name of a shipped one."""
+    folder = next(filter(is_set, (Path(name_or_folder), resource_path("Landmarks", str(name_or_folder).lower()))), None)
+    if folder is None:
+        shipped = ", ".join(shipped_sets())
+        raise UsageError(f"{name_or_folder}: neither a landmark set's folder nor a shipped set ({shipped})")
+    try:
+        facts = json.loads((folder / _FACTS).read_bytes())
+        if facts["format_version"] > FORMAT_VERSION:
+            raise InputError(folder, f"landmark set format {facts['format_version']} needs a newer USQualityGuidance")
+        return _assemble(folder.resolve(), facts, load_file(folder / _ARRAYS))
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(folder, f"the landmark set is damaged ({type(error).__name__}: {error})") from error
+
+
+def _assemble(folder: Path, facts: dict[str, Any], arrays: dict[str, Any]) -> LandmarkSet:
+    def floats(*names: str) -> list[Any]:
+        return [arrays[name].astype(np.float32) for name in names]
+
+    moves, vectors, atlas_planes = floats("moves", "vectors", "atlas_planes")
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+    targets = [
+        Target(entry["name"], np.reshape(entry["image_to_model"], (4, 4)), tuple(entry["shape"]))
+        for entry in facts["targets"]
+    ]
+    # A set and its model that were moved together still find each other.
+    beside = folder / facts["model_from_here"] if "model_from_here" in facts else None
+    model = (
+        str(beside.resolve()) if beside and beside.is_dir() and not os.path.isdir(facts["model"]) else facts["model"]
+    )
+    pictures = arrays["jpegs"].tobytes()
+    return LandmarkSet(
+        name=folder.name,
+        image_to_model=_read_poses(folder / _TABLE, len(arrays["shapes"])),
+        shapes=arrays["shapes"],
+        views=Views(arrays["landmark"], moves, vectors, atlas_planes),
+        metric=Metric(*floats("mean", "basis", "whitening")),
+        kinds=tuple(facts["kinds"]),
+        model=model,
+        jpegs=tuple(pictures[start:end] for start, end in pairwise(arrays["jpeg_ends"].tolist())),
+        **{name: facts[name] for name in ("stamp", "mirrored", "placed", "simulated")},
+    ).with_targets(*targets)
+
+
+def _read_poses(path: Path, count: int) -> Matrix:
+    poses: dict[int, Matrix] = {}
+    with open_table(path, ("id", "image_to_model")) as table:
+        for row in table:
+            landmark, pose = row.integer("id"), matrix_of(row, "image_to_model")
+            if landmark is None or pose is None or landmark in poses or not 0 <= landmark < count:
+                raise row.error(f"needs a pose, and an id from 0 to {count - 1} that no other row has")
+            poses[landmark] = pose
+    if len(poses) != count:
+        raise InputError(path, f"lists {len(poses)} landmarks, and the set's descriptors are of {count}")
+    return np.array([poses[landmark] for landmark in range(count)])
