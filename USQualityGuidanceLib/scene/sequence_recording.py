@@ -1,0 +1,133 @@
+"""A `Recording` over any sequence of images in the scene."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import slicer.util
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.types import Matrix
+from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Window, to_grey, window_of
+from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
+from USQualityGuidanceLib.scene.nodes import ijk_to_ras, in_scene, nodes_of_class, to_parent
+
+_SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "ms": 1e-3}
+
+
+def image_sequences(scene: Any) -> list[Any]:
+    """The sequence nodes that hold single-slice images."""
+    found = []
+    for sequence in nodes_of_class(scene, "vtkMRMLSequenceNode"):
+        first = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() else None
+        is_image = first is not None and first.IsA("vtkMRMLScalarVolumeNode") and first.GetImageData() is not None
+        if is_image and not first.IsA("vtkMRMLLabelMapVolumeNode") and first.GetImageData().GetDimensions()[2] == 1:
+            found.append(sequence)
+    return found
+
+
+class SequenceRecording(Recording):
+    """Frame numbers are item numbers. Poses come from the images' geometry and the transforms above their proxy."""
+
+    numbers: Sequence[int]
+    """The frame number of each item."""
+    times_s: Sequence[float | None]
+
+    def __init__(self, sequence: Any, browser: Any, fps: float | None = None) -> None:
+        self.sequence, self.browser = sequence, browser
+        count = sequence.GetNumberOfDataNodes()
+        self.numbers = range(count)
+        self.times_s, problems = _times_s(sequence, fps)
+        first, last = sequence.GetNthDataNode(0), sequence.GetNthDataNode(count - 1)
+        moves = not np.array_equal(ijk_to_ras(first), ijk_to_ras(last))
+        self._tracked = moves or any(items is not None for _, items in self._transforms())
+        tracked = sum(self._pose(item) is not None for item in range(count)) if self._tracked else 0
+        width, height, _ = first.GetImageData().GetDimensions()
+        self.info = RecordingInfo(sequence.GetName(), count, width, height, self.times_s[-1], tracked, problems)
+
+    @property
+    def volume(self) -> Any:
+        """The proxy node, which shows the current frame."""
+        return self.browser.GetProxyNode(self.sequence)
+
+    @property
+    def present(self) -> bool:
+        return in_scene(self.sequence) and in_scene(self.browser)
+
+    @property
+    def current(self) -> int | None:
+        """The number of the frame that the proxy shows."""
+        item, master = self.browser.GetSelectedItemNumber(), self.browser.GetMasterSequenceNode()
+        if master is not self.sequence and master is not None and item >= 0:
+            item = self.sequence.GetItemNumberFromIndexValue(master.GetNthIndexValue(item), False)
+        return self.numbers[item] if 0 <= item < len(self.numbers) else None
+
+    def holds(self, frame: int) -> bool:
+        return bool(self.numbers) and self.numbers[0] <= frame <= self.numbers[-1]
+
+    def seek(self, frame: int) -> None:
+        """Shows that frame, or the nearest that the scene holds."""
+        item, master = (
+            min(bisect_left(self.numbers, frame), len(self.numbers) - 1),
+            self.browser.GetMasterSequenceNode(),
+        )
+        if master is not self.sequence:
+            item = master.GetItemNumberFromIndexValue(self.sequence.GetNthIndexValue(item), False)
+        self.browser.SetSelectedItemNumber(item)
+
+    def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
+        numbers = self.numbers
+        for item in range(bisect_left(numbers, start), len(numbers) if stop is None else bisect_left(numbers, stop)):
+            if not self.present or numbers is not self.numbers or self.sequence.GetNumberOfDataNodes() != len(numbers):
+                raise InputError(self.info.source, "the sequence changed while it was being read")
+            yield self._frame(item)
+
+    @cached_property
+    def _window(self) -> Window:
+        return window_of(map(self._pixels, range(len(self.numbers))))
+
+    def _pixels(self, item: int) -> Any:
+        return slicer.util.arrayFromVolume(self.sequence.GetNthDataNode(item))[0].copy()
+
+    def _frame(self, item: int) -> Frame:
+        raw = self._pixels(item)
+        pixels, doppler = to_grey(raw, BYTE_WINDOW if raw.dtype == np.uint8 else self._window)
+        return Frame(item, self.times_s[item], pixels, self._pose(item) if self._tracked else None, doppler)
+
+    def _transforms(self) -> Iterator[tuple[Any, Any]]:
+        """Each transform above the image, nearest first, with the sequence that drives it or None."""
+        node = self.volume.GetParentTransformNode() if self.volume is not None else None
+        while node is not None:
+            yield node, self.browser.GetSequenceNode(node)
+            node = node.GetParentTransformNode()
+
+    def _pose(self, item: int) -> Matrix | None:
+        pose = ijk_to_ras(self.sequence.GetNthDataNode(item))
+        for fixed, items in self._transforms():
+            node = fixed if items is None else items.GetDataNodeAtValue(self.sequence.GetNthIndexValue(item), False)
+            if node is None or not node.IsLinear() or _lost(node):
+                return None
+            pose = to_parent(node) @ pose
+        return pose
+
+
+def _lost(transform: Any) -> bool:
+    statuses = (name for name in transform.GetAttributeNames() if name.endswith("TransformStatus"))
+    return any(transform.GetAttribute(name).upper() != "OK" for name in statuses)
+
+
+def _times_s(sequence: Any, fps: float | None) -> tuple[list[float | None], tuple[str, ...]]:
+    count = sequence.GetNumberOfDataNodes()
+    if count == 1:
+        return [None], ()
+    # Slicer's DICOM loader indexes a cine that has no timing by frame, with no unit.
+    scale = _SECONDS_PER_UNIT.get(sequence.GetIndexUnit().strip().lower())
+    if scale is not None and sequence.GetIndexType() == sequence.NumericIndex:
+        values = [float(sequence.GetNthIndexValue(item)) for item in range(count)]
+        return [(value - values[0]) * scale for value in values], ()
+    if fps:
+        return [item / fps for item in range(count)], (f"no timing: {fps:g} frames a second assumed",)
+    return [None] * count, ("no timing: the sequence is not indexed in seconds",)
