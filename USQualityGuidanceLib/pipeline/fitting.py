@@ -19,7 +19,7 @@ from USQualityGuidanceLib.pipeline.windows import Window
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.clip import measure_clip
-from USQualityGuidanceLib.quality.gaze import GazeHead
+from USQualityGuidanceLib.quality.gaze_fit import LEAST_GAZED_CLIPS, GazeLesson, fit_gaze_head, gaze_lesson
 from USQualityGuidanceLib.quality.memory import fit_memory
 from USQualityGuidanceLib.quality.memory_model import Examples, save_model
 
@@ -48,8 +48,7 @@ class FitReport:
 class _GoodClip:
     descriptor: Floats
     cues: Floats
-    mean_features: Floats
-    transventricular: float
+    gaze: GazeLesson
 
 
 def train_quality(
@@ -107,6 +106,10 @@ def fit_quality(
         np.stack([clip.value.cues for clip in clips]),
     )
     memory, anomalies = fit_memory(descriptors, cues, subjects, calibrating)
+    gaze = fit_gaze_head([clip.value.gaze for clip in clips])
+    if any(example.gaze for example in examples):
+        gazed = sum(clip.value.gaze.heat is not None for clip in clips)
+        notes.append(f"{gazed} clips have gaze, and {LEAST_GAZED_CLIPS} are needed. The map is {gaze.label}.")
     calibration = {
         "false_flag_rate": false_flag_rate,
         "clips": len(clips),
@@ -116,9 +119,7 @@ def fit_quality(
     }
     simulated = any(clip.example.recording.info.simulated for clip in clips)
     about = {"calibration": calibration, "simulated": simulated, **(metadata or {})}
-    bundle = save_model(
-        out, backbone, (memory, calibrate(anomalies, false_flag_rate), _examples(clips), _gaze(clips)), about
-    )
+    bundle = save_model(out, backbone, (memory, calibrate(anomalies, false_flag_rate), _examples(clips), gaze), about)
     if not about.get("shipped"):
         sources = {clip.content_hash: Path(clip.example.recording.info.source) for clip in clips}
         write_example_index(bundle, {key: path.resolve() for key, path in sources.items() if path.is_file()})
@@ -130,19 +131,9 @@ def _measure(backbone: Backbone, example: GoodExample, window: Window) -> _GoodC
     features = measure_clip(window.samples, window.clock_s, backbone)
     if isinstance(features, State):
         return features
-    looks = [look for _, look in features.looks]
-    mean_features = np.mean([look.features.mean(axis=(1, 2)) for look in looks], axis=0)
-    return _GoodClip(
-        features.descriptor, features.cues, mean_features, float(np.mean([look.transventricular for look in looks]))
-    )
+    return _GoodClip(features.descriptor, features.cues, gaze_lesson(features, example.gaze))
 
 
 def _examples(clips: Sequence[Measured[_GoodClip]]) -> Examples:
     hashes = np.stack([np.frombuffer(bytes.fromhex(clip.content_hash), np.uint8) for clip in clips])
     return Examples(hashes, np.array([clip.frame for clip in clips]))
-
-
-def _gaze(clips: Sequence[Measured[_GoodClip]]) -> GazeHead:
-    evidence = np.mean([clip.value.mean_features for clip in clips], axis=0)
-    anatomy_known = np.mean([clip.value.transventricular for clip in clips]) > 0.5
-    return GazeHead(evidence[:0] if anatomy_known else evidence, np.array([0]))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.gaze import RecordedGaze, load_gaze
 from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
@@ -22,6 +23,7 @@ class GoodExample:
     start: int = 0
     stop: int | None = None
     subject_basis: str = "the caller"
+    gaze: RecordedGaze | None = None
 
 
 def gather_examples(
@@ -40,8 +42,13 @@ def gather_examples(
     subjects = assign_subjects(
         [row.path for row, _ in opened], [row.subject for row, _ in opened], [found.subject for _, found in opened]
     )
-    examples = [
-        GoodExample(recording, subject.key, row.start, row.stop, subject.basis)
-        for (row, recording), subject in zip(opened, subjects, strict=True)
-    ]
+    examples = []
+    for (row, recording), subject in zip(opened, subjects, strict=True):
+        gaze = None
+        if row.gaze is not None:
+            try:
+                gaze = load_gaze(row.gaze, recording.info, offset_s=row.gaze_offset_s, rect=row.gaze_rect)
+            except InputError as error:
+                failed.append(error)
+        examples.append(GoodExample(recording, subject.key, row.start, row.stop, subject.basis, gaze))
     return examples, failed

@@ -29,6 +29,10 @@ class GazeHead:
     gaze_label: NDArray[np.int64]
     """One index into `LABELS`."""
 
+    @property
+    def label(self) -> str:
+        return LABELS[int(self.gaze_label[0])]
+
     def map(self, frame: Frame, look: Appearance) -> GazeMap:
         if self.gaze_weights.size:
             response = np.einsum("c,cyx->yx", self.gaze_weights, look.features)
@@ -37,7 +41,7 @@ class GazeHead:
             values = np.sqrt(look.structures)
         smooth = cv2.resize(values, _SMOOTH_SIZE, interpolation=cv2.INTER_CUBIC) * _WINDOWS[look.roi.shape]
         heat = frame_heat(smooth, crop_to_image(look.roi, _SMOOTH_SIZE), frame.pixels.shape)
-        return GazeMap(frame.index, look.roi, heat, LABELS[self.gaze_label[0]])
+        return GazeMap(frame.index, look.roi, heat, self.label)
 
 
 def frame_heat(values: Floats, to_image: Points, frame_shape: tuple[int, ...]) -> GreyImage:

@@ -1,10 +1,13 @@
 """Random changes of an image, and images of things that are not anatomy."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
+from USQualityGuidanceLib.quality.region import cut_out
 
 
 def to_grey(values: np.ndarray) -> GreyImage:
@@ -76,7 +79,24 @@ def not_anatomy(rng: Generator, shape: tuple[int, int]) -> GreyImage:
     grain = rng.uniform(1, 3)
     speckle = smooth_noise(rng, shape, (int(rows / grain), int(columns / grain / rng.uniform(1, 2.5))))
     image = cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1.5)) * np.exp(rng.uniform(0, 0.5) * speckle)
+    return _perhaps_in_a_fan(rng, image)
+
+
+def other_tissue(rng: Generator, stills: Sequence[GreyImage], size: tuple[int, int]) -> GreyImage:
+    """Real speckle that shows no plane: a patchwork of magnified, turned scraps of `stills`."""
+    image = np.zeros(size[::-1], np.float32)
+    for number, still in enumerate(stills):
+        scale = still.shape[1] / size[0]
+        whole = np.array([[scale, 0, 0], [0, scale, (still.shape[0] - scale * size[1]) / 2]])
+        scrap = cut_out(still, whole @ random_move(rng, size, rng.choice([15, 60]), (1.4, 3.2), 0.17), size)
+        share = np.clip(0.5 + 2 * smooth_noise(rng, image.shape, (3, 4)), 0, 1) if number else 1.0
+        image += (scrap - image) * share
+    return _perhaps_in_a_fan(rng, image)
+
+
+def _perhaps_in_a_fan(rng: Generator, image: np.ndarray) -> GreyImage:
     if rng.random() < 0.5:
+        rows, columns = image.shape
         y, x = np.ogrid[:rows, :columns]
-        image *= np.abs(x - columns / 2) < (y + rng.uniform(0.1, 0.8) * rows) * rng.uniform(0.4, 0.9)
+        image = image * (np.abs(x - columns / 2) < (y + rng.uniform(0.1, 0.8) * rows) * rng.uniform(0.4, 0.9))
     return to_grey(image)

@@ -23,11 +23,12 @@ _SHARES = {
     "transthalamic": 0.24,
     "transcerebellar": 0.1,
     "slice": 0.14,
-    "abdomen": 0.1,
+    "abdomen": 0.12,
     "femur": 0.035,
     "thorax": 0.055,
-    "other": 0.05,
+    "other": 0.08,
 }
+_SCRAP_KINDS = ("femur", "femur", "thorax", "transventricular")
 _SLICES_PER_VOLUME = 800
 _SLICE_SHAPE = (180, 240)
 _SHADOWED_SHARE = 0.2
@@ -74,9 +75,16 @@ class Examples:
     def draw(self, rng: Generator) -> Example:
         kind = rng.choice(self._kinds, p=self._shares)
         if kind == "other":
-            pixels = augment.not_anatomy(rng, CROP_SIZE[::-1])
+            if rng.random() < 0.4:
+                pixels = augment.not_anatomy(rng, CROP_SIZE[::-1])
+            else:
+                scraps = [self._pick(rng, rng.choice(_SCRAP_KINDS)).pixels for _ in range(rng.integers(2, 4))]
+                pixels = augment.other_tissue(rng, scraps, CROP_SIZE)
             return _varied(rng, _Source(pixels, _whole(pixels), _one_hot("other")))
-        return _varied(rng, self._pools[kind][rng.integers(len(self._pools[kind]))])
+        return _varied(rng, self._pick(rng, kind))
+
+    def _pick(self, rng: Generator, kind: str) -> _Source:
+        return self._pools[kind][rng.integers(len(self._pools[kind]))]
 
 
 def _one_hot(view: str) -> Floats:
