@@ -30,8 +30,7 @@ def run(args: argparse.Namespace) -> int:
             args.recording, args.export, args.out, offset_s=args.offset, rect=rect, fps=args.fps, progress=progress
         )
     samples = check.gaze.samples
-    print(
-        f"{samples.tracker}: {len(samples.times_s):,} samples from {samples.times_s[0]:.3f} to {samples.times_s[-1]:.3f} s"
-    )
+    times_s = samples.times_s
+    print(f"{samples.tracker}: {len(times_s):,} samples from {times_s[0]:.3f} to {times_s[-1]:.3f} s")
     print(*samples.notes, f"{check.frames_with_gaze:,} of {check.frames:,} frames have gaze", *check.files, sep="\n")
     return 0

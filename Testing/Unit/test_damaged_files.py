@@ -1,0 +1,113 @@
+import json
+import struct
+import subprocess
+import sys
+import zlib
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support.recordings import as_rgb, frame_fields, moving_frames, write_dicom, write_mha, write_nrrd, write_video
+
+from USQualityGuidanceLib.cli.main import main
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.io.readers import open_recording
+
+FRAMES = moving_frames(30)
+FIELDS = frame_fields(30, ImageToReference=np.eye(4))
+WRITERS = {
+    "raw.mha": lambda path: write_mha(path, FRAMES, FIELDS),
+    "zlib.mha": lambda path: write_mha(path, FRAMES, FIELDS, compress=True),
+    "gzip.nrrd": lambda path: write_nrrd(path, FRAMES, "domain domain list"),
+    "native.dcm": lambda path: write_dicom(path, FRAMES, FrameTime=30),
+    "jpeg.dcm": lambda path: write_dicom(path, as_rgb(FRAMES), "YBR_FULL_422", FrameTime=30),
+    "index_last.mp4": lambda path: write_video(path, FRAMES),
+    "index_first.mp4": lambda path: write_video(path, FRAMES, muxer={"movflags": "faststart"}),
+    "a.avi": lambda path: write_video(path, FRAMES),
+    "a.mkv": lambda path: write_video(path, FRAMES),
+    "a.png": lambda path: Image.fromarray(FRAMES[0]).save(path),
+    "a.jpg": lambda path: Image.fromarray(FRAMES[0]).save(path),
+}
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sound")
+    for name, write in WRITERS.items():
+        write(folder / name)
+    return folder
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("kept", [0, 0.002, 0.1, 0.6])
+def test_a_truncated_file_is_refused_before_its_second_frame(sound, tmp_path, name, kept):
+    data = (sound / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: int(len(data) * kept)])
+    with pytest.raises(InputError, match=name):
+        next(open_recording(tmp_path / name).frames())
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@given(damage=st.lists(st.tuples(st.integers(0, 700), st.integers(0, 255)), min_size=1, max_size=3))
+def test_a_damaged_header_gives_frames_or_a_clear_error(sound, name, damage):
+    data = bytearray((sound / name).read_bytes())
+    for place, value in damage:
+        data[place % len(data)] = value
+    (sound / f"damaged.{name}").write_bytes(data)
+    with suppress(InputError):
+        for frame in open_recording(sound / f"damaged.{name}").frames(0, 2):
+            assert frame.pixels.dtype == np.uint8 and frame.pixels.ndim == 2
+
+
+def test_damage_within_compressed_pixels_is_found(sound, tmp_path):
+    data = bytearray((sound / "zlib.mha").read_bytes())
+    data[-5000] ^= 1
+    (tmp_path / "a.mha").write_bytes(data)
+    with pytest.raises(InputError, match=r"damaged|truncated"):
+        list(open_recording(tmp_path / "a.mha").frames())
+
+
+def write_absurd_files(folder):
+    for name, size in {
+        "wide": "2000000000 2000000000 1",
+        "long": "64 48 99999999999",
+        "big": "8000 8000 1000000",
+    }.items():
+        for compress in (False, True):
+            write_mha(folder / f"{name}{compress}.mha", FRAMES, {"DimSize": size}, compress)
+        write_nrrd(folder / f"{name}.nrrd", FRAMES, "domain domain list", f"sizes: {size}")
+    write_mha(folder / "negative.mha", FRAMES, {"DimSize": "64 -48 30"})
+    write_mha(folder / "channels.mha", FRAMES, {"ElementNumberOfChannels": 10**9})
+    write_dicom(folder / "wide.dcm", FRAMES, Rows=65535, Columns=65535)
+    write_dicom(folder / "big.dcm", FRAMES, Rows=8000, Columns=8000, NumberOfFrames=10**6)
+    write_dicom(folder / "long.dcm", as_rgb(FRAMES), "YBR_FULL_422", NumberOfFrames=10**6)
+    (folder / "element.dcm").write_bytes(bytes(128) + b"DICM\2\0\1\0OB\0\0\xf0\xff\xff\xff" + bytes(99))
+    Image.fromarray(FRAMES[0]).save(folder / "wide.png")
+    png = (folder / "wide.png").read_bytes()
+    chunk = b"IHDR" + struct.pack(">II", 60000, 60000) + png[24:29]
+    (folder / "wide.png").write_bytes(png[:12] + chunk + struct.pack(">I", zlib.crc32(chunk)) + png[33:])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+def test_headers_that_claim_absurd_sizes_are_refused_under_a_two_gigabyte_cap(tmp_path):
+    write_absurd_files(tmp_path)
+    script = (
+        "import os, resource, sys; os.environ['OPENBLAS_NUM_THREADS'] = '1';"
+        "resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30));"
+        "from USQualityGuidanceLib.cli.main import main; sys.exit(main())"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "info", tmp_path, "--json"], capture_output=True, check=False)
+    entries = json.loads(done.stdout)
+    assert done.returncode == 1 and len(entries) == len(list(tmp_path.iterdir()))
+    assert all(entry["problems"][0].startswith("unreadable") for entry in entries)
+
+
+def test_info_lists_the_good_files_beside_a_bad_one(sound, tmp_path, capsys):
+    assert main(["info", str(sound / "zlib.mha"), str(tmp_path / "absent.mha"), "--json"]) == 1
+    good, bad = json.loads(capsys.readouterr().out)
+    assert [good[key] for key in ("frames", "width", "height", "tracked_frames", "problems")] == [30, 64, 48, 30, []]
+    assert good["duration_s"] == pytest.approx(2.9) and bad["problems"] == ["unreadable: no such file"]
+    assert main(["info", str(tmp_path)]) == 2

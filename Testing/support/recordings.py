@@ -1,0 +1,118 @@
+"""Small files of each format, made without the product's own writer."""
+
+import gzip
+import zlib
+from fractions import Fraction
+from io import BytesIO
+
+import av
+import numpy as np
+from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
+
+
+def moving_frames(count=12, rows=48, columns=64, seed=0):
+    """Smooth, asymmetric and all different, so that lossy codecs keep them recognisable."""
+    coarse = np.random.default_rng(seed).integers(20, 200, (count, 5, 6), np.uint8)
+    frames = np.stack([np.asarray(Image.fromarray(one).resize((columns, rows), Image.BICUBIC)) for one in coarse])
+    frames[:, : rows // 6, : columns // 4] = 235
+    return frames
+
+
+def pixels_of(recording, *span):
+    return np.stack([frame.pixels for frame in recording.frames(*span)])
+
+
+def text_of(matrix):
+    return " ".join(map(str, np.ravel(matrix)))
+
+
+def frame_fields(count, rate=10, **transforms):
+    """PLUS's fields for each frame. A transform is one matrix, or a list with None where it is invalid."""
+    fields = {}
+    for index in range(count):
+        fields[f"Seq_Frame{index:04d}_Timestamp"] = 100 + index / rate
+        for name, matrices in transforms.items():
+            matrix = matrices[index] if isinstance(matrices, list) else matrices
+            fields[f"Seq_Frame{index:04d}_{name}Transform"] = text_of(np.eye(4) if matrix is None else matrix)
+            fields[f"Seq_Frame{index:04d}_{name}TransformStatus"] = "MISSING" if matrix is None else "ok"
+    return fields
+
+
+def write_mha(path, frames, fields=(), compress=False):
+    data = zlib.compress(frames.tobytes()) if compress else frames.tobytes()
+    header = {
+        "ObjectType": "Image",
+        "NDims": 3,
+        "DimSize": f"{frames.shape[2]} {frames.shape[1]} {len(frames)}   ",
+        "ElementType": "MET_UCHAR",
+        "CompressedData": compress,
+        **({"CompressedDataSize": len(data)} if compress else {}),
+        **dict(fields),
+    }
+    if path.suffix == ".mhd":
+        path.with_suffix(".raw").write_bytes(data)
+        header["ElementDataFile"], data = path.with_suffix(".raw").name, b""
+    header.setdefault("ElementDataFile", "LOCAL")
+    path.write_bytes("".join(f"{key} = {value}\n" for key, value in header.items()).encode() + data)
+    return path
+
+
+def write_nrrd(path, array, kinds, *lines):
+    sizes = " ".join(map(str, array.shape[::-1]))
+    header = ["NRRD0005", "type: unsigned char", f"dimension: {array.ndim}", f"sizes: {sizes}", f"kinds: {kinds}"]
+    path.write_bytes("\n".join([*header, "encoding: gzip", *lines, "", ""]).encode() + gzip.compress(array.tobytes()))
+    return path
+
+
+def write_dicom(path, frames, photometric="MONOCHROME2", *, regions=(), **elements):
+    """`frames` are grey or RGB. YBR_FULL_422 is stored as JPEG. A region is (format, type, x0, y0, x1, y1, mm)."""
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.SOPClassUID, dataset.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, "1.2.3.4"
+    dataset.Modality = "US"
+    dataset.set_pixel_data(frames, "RGB" if frames.ndim == 4 else photometric, 8 * frames.itemsize)
+    if photometric == "YBR_FULL_422":
+        dataset.PhotometricInterpretation = photometric
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+        dataset.PixelData = encapsulate([_jpeg(frame) for frame in frames], has_bot=False)
+    if regions:
+        dataset.SequenceOfUltrasoundRegions = [_region(*region) for region in regions]
+    dataset.update(elements)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def write_video(path, frames, codec="mpeg4", pixel_format="yuv420p", times_ms=None, options=None, muxer=None):
+    """At 25 frames a second, unless `times_ms` are given."""
+    with av.open(str(path), "w", options=muxer) as container:
+        stream = container.add_stream(codec, rate=25, options=options or {"qmax": "2", "g": "5"})
+        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixel_format
+        stream.codec_context.time_base = tick = Fraction(1, 25 if times_ms is None else 1000)
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels if pixels.ndim == 3 else as_rgb(pixels), "rgb24")
+            frame.pts, frame.time_base = index if times_ms is None else times_ms[index], tick
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def as_rgb(grey):
+    return np.repeat(grey[..., None], 3, axis=-1)
+
+
+def _jpeg(frame):
+    encoded = BytesIO()
+    Image.fromarray(frame).save(encoded, "JPEG", quality=98, subsampling="4:2:2")
+    return encoded.getvalue()
+
+
+def _region(spatial_format, data_type, left, top, right, bottom, mm):
+    item = Dataset()
+    item.RegionSpatialFormat, item.RegionDataType = spatial_format, data_type
+    item.RegionLocationMinX0, item.RegionLocationMinY0 = left, top
+    item.RegionLocationMaxX1, item.RegionLocationMaxY1 = right, bottom
+    item.PhysicalUnitsXDirection, item.PhysicalDeltaX = 3, mm / 10
+    return item
