@@ -13,7 +13,8 @@ from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.types import GreyImage, Points
 
 if TYPE_CHECKING:
-    from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Target
+    from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
+    from USQualityGuidanceLib.guidance.target import Target
 
 
 @dataclass(frozen=True, eq=False)

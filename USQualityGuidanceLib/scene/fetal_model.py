@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 
-from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.core.types import AnyPath, Matrix
+from USQualityGuidanceLib.core import geometry
+from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.types import AnyPath, Matrix, Points
 from USQualityGuidanceLib.scene import guidance_shapes
 from USQualityGuidanceLib.scene.nodes import to_vtk
 from USQualityGuidanceLib.simulation.anatomy import Fetus
@@ -15,6 +17,7 @@ from USQualityGuidanceLib.simulation.anatomy import Fetus
 MESH_SUFFIXES = (".stl", ".obj", ".ply", ".vtk", ".vtp")
 MAX_MESH_BYTES = 512 << 20
 _STEP_MM = 1.3
+_WORST_FIT_MM = 15.0
 
 
 def phantom_mesh() -> Any:
@@ -42,10 +45,23 @@ def read_mesh(path: AnyPath, assumed: str = "LPS") -> Any:
     return normals.GetOutput()
 
 
-def moved_mesh(mesh: Any, transform: Matrix) -> Any:
-    matrix, mover = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
-    matrix.SetMatrix(to_vtk(transform))
-    mover.SetTransform(matrix)
+def aligned_mesh(mesh: Any, clicked_mm: Points) -> tuple[Any, float]:
+    """Moved and scaled so that these points meet the phantom's `skin_points_mm`; and the distance left, in mm."""
+    wanted_mm = np.array(list(Fetus().skin_points_mm.values()))
+    if not np.ptp(clicked_mm, axis=0).any():
+        raise UsageError("The four points are all in one place.")
+    mesh_to_model = geometry.fit_rigid(clicked_mm, wanted_mm, scaled=True)
+    left_mm = geometry.transform_points(mesh_to_model, clicked_mm) - wanted_mm
+    error_mm = float(np.sqrt(np.square(left_mm).sum(axis=1).mean()))
+    if error_mm > _WORST_FIT_MM:
+        raise UsageError(f"The points fit a head only to {error_mm:.0f} mm. Were the left and right ears swapped?")
+    return moved_mesh(mesh, mesh_to_model), error_mm
+
+
+def moved_mesh(mesh: Any, matrix: Matrix) -> Any:
+    transform, mover = vtk.vtkTransform(), vtk.vtkTransformPolyDataFilter()
+    transform.SetMatrix(to_vtk(matrix))
+    mover.SetTransform(transform)
     mover.SetInputData(mesh)
     mover.Update()
     return mover.GetOutput()

@@ -25,7 +25,7 @@ from USQualityGuidanceLib.scene.stage import Stage
 
 if TYPE_CHECKING:
     from USQualityGuidanceLib.guidance.directions import Directions, Move
-    from USQualityGuidanceLib.guidance.landmarks import Target
+    from USQualityGuidanceLib.guidance.target import Target
 
 WIDEST_GAP_MM = 20.0
 _MODEL = "vtkMRMLModelNode"

@@ -55,6 +55,11 @@ class Fetus:
         }
 
     @property
+    def skin_points_mm(self) -> dict[str, Points]:
+        """Points of the head that are easy to find on any mesh of a fetus."""
+        return {name: self._placed(self._head, point) for name, point in head.SKIN_POINTS_MM.items()}
+
+    @property
     def axis_mm(self) -> Points:
         """Points down the middle of the body, from crown to rump."""
         trunk = [self._placed(self._trunk, (0, 0, z_mm)) for z_mm in range(70, -51, -20)]

@@ -28,6 +28,12 @@ STRUCTURES_MM = {
     "cisterna magna": (0.0, -28.0, -19.0),
     "nose": (0.0, 42.0, -23.0),
 }
+SKIN_POINTS_MM = {
+    "nose": STRUCTURES_MM["nose"],
+    "crown": (0.0, 0.0, 33.5),
+    "left ear": (-29.0, -1.0, -18.5),
+    "right ear": (29.0, -1.0, -18.5),
+}
 
 _BRAIN = Tissue(0.16)
 _CISTERN = Tissue(0.42, 0.25)

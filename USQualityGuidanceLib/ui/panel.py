@@ -18,6 +18,7 @@ from USQualityGuidanceLib.ui.workspace import Workspace
 # Title, and class within this package. In the order shown: Quality, Guidance, Live, Audit, Review, Train.
 TABS = {
     "Quality": "quality_tab.QualityTab",
+    "Guidance": "guidance_tab.GuidanceTab",
 }
 
 
