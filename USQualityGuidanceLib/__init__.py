@@ -10,6 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 _VERBS = {
+    "demo": "pipeline.demo",
     "audit": "pipeline.audit",
     "info": "pipeline.info",
     "overlay_gaze": "pipeline.gaze_overlay",
@@ -19,6 +20,16 @@ _VERBS = {
     "landmarks": "pipeline.landmarks",
     "place_landmarks": "pipeline.landmarks",
     "locate": "pipeline.locating",
+    "live": "pipeline.live",
+    "preflight": "pipeline.live",
+    "replay": "pipeline.replay",
+    "debrief": "pipeline.debrief",
+    "review_queue": "pipeline.review_verbs",
+    "review_find": "pipeline.review_verbs",
+    "review_merge": "pipeline.review_verbs",
+    "review_agreement": "pipeline.review_verbs",
+    "review_export": "pipeline.review_verbs",
+    "review_retrain": "pipeline.review_retraining",
 }
 
 __all__ = ["__version__", *_VERBS]

@@ -10,14 +10,20 @@ from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 
 # Words of the command, and its help. Its module is named by the words, joined by "_".
 COMMANDS = {
+    "demo": "score and guide a simulated scan, and write a report",
     "view": "open the panel with slice and 3D views, without desktop Slicer",
     "info": "list recordings, with their size, timing, tracking and problems",
     "gaze": "draw an eye tracker's export over its recording",
     "score": "score the clips of files and folders",
+    "review": "queue clips for raters; merge, measure and export their ratings; retrain",
     "train quality": "learn a quality model from good clips alone",
+    "train roi": "learn the region of interest of your own anatomy",
+    "evaluate quality": "measure quality models side by side on good and bad clips",
     "simulate": "write a tracked scan of the phantom or of a 3D volume",
     "landmarks": "make a landmark set from tracked recordings, or place one on the fetal model",
     "locate": "find the probe pose of every frame",
+    "live": "score, locate and record an OpenIGTLink stream",
+    "replay": "serve a recording or a simulated scan as a PLUS server would",
 }
 GROUPS = {"train": "learn a model from your own data", "evaluate": "measure a model's accuracy"}
 

@@ -44,6 +44,8 @@ class IgtlServer:
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._clients: list[_Client] = []
         self._last_sent_s = 0.0
+        self.audience = 0
+        """Rises whenever the last client leaves."""
 
     def __enter__(self) -> Self:
         return self
@@ -136,4 +138,5 @@ class IgtlServer:
     def _drop(self, client: _Client) -> None:
         self._selector.unregister(client.link)
         self._clients.remove(client)
+        self.audience += not self._ready()
         client.link.close()

@@ -1,0 +1,84 @@
+"""`summary.json`, and the names of the other files in a live run's folder."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.types import AnyPath
+
+FORMAT_VERSION = 1
+SUMMARY, SCORES, POSES, DEBRIEF = "summary.json", "scores.csv", "poses.csv", "debrief.html"
+
+
+def recording_name(part: int) -> str:
+    """Parts count from 1. A new one starts when the image changes size, since a PLUS file has one size."""
+    return "recording.igs.mhd" if part == 1 else f"recording-{part}.igs.mhd"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One recorded file. `scores.csv` counts frames and seconds within it, and `poses.csv` through the whole run."""
+
+    file: str
+    first_frame: int
+    start_s: float
+
+
+@dataclass(frozen=True)
+class LiveSummary:
+    frames_received: int = 0
+    frames_dropped: int = 0
+    """Frames that quality, guidance or both had no time for."""
+    latency_ms_p99: float | None = None
+    reconnects: int = 0
+    latency_ms_p50: float | None = None
+    latency_ms_max: float | None = None
+    frames_recorded: int = 0
+    frames_tracked: int = 0
+    frames_located: int = 0
+    """Frames with a pose from the image."""
+    clips: int = 0
+    bad_messages: int = 0
+    duration_s: float = 0.0
+    time_to_plane_s: float | None = None
+    """When the first clip ended that was scored and not flagged."""
+    time_to_target_s: float | None = None
+    """When guidance first found the probe on `target`."""
+    path_length_mm: float | None = None
+    path_from: str = ""
+    """"tracker" or "images"."""
+    seconds_in_state: dict[str, float] = field(default_factory=dict)
+    model: str = ""
+    landmarks: str = ""
+    target: str = ""
+    chain: str = ""
+    exam: bool = False
+    """Whether guidance was hidden throughout."""
+    simulated: bool = False
+    recordings: tuple[Part, ...] = ()
+    problems: tuple[str, ...] = ()
+    finished: bool = False
+    """False while the run lasts, and after a crash."""
+
+
+def write_summary(folder: AnyPath, summary: LiveSummary) -> None:
+    with replacing(Path(folder, SUMMARY)) as temporary:
+        text = json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=1)
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def read_summary(folder: AnyPath) -> LiveSummary:
+    path = Path(folder, SUMMARY)
+    if not path.is_file():
+        raise InputError(folder, f"holds no {SUMMARY}, so it is not the folder of a live run")
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(path, f"its format, {stored['format_version']}, needs a newer USQualityGuidance")
+        values = {known.name: stored[known.name] for known in fields(LiveSummary)}
+        values["recordings"] = tuple(Part(**part) for part in values["recordings"])
+        return LiveSummary(**values | {"problems": tuple(values["problems"])})
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(path, f"is not the summary of a live run ({type(error).__name__}: {error})") from error
