@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from review_support import queue_of
 from scipy.stats import beta
 from sklearn.metrics import cohen_kappa_score, recall_score
+from support.reviews import queue_of
 
 from USQualityGuidanceLib.review.actions import Verdict
 from USQualityGuidanceLib.review.agreement import measure_agreement

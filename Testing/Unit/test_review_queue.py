@@ -4,7 +4,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from review_support import queue_of, review_of, windows
+from support.reviews import queue_of, review_of, windows
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.results import ClipScore

@@ -8,7 +8,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from review_support import queue_of, review_of
+from support.reviews import queue_of, rate, review_of
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.review.actions import Answer, Role, Verdict
@@ -18,13 +18,6 @@ from USQualityGuidanceLib.review.ratings import Rating, ratings_by_clip
 from USQualityGuidanceLib.review.sitting import Sitting
 
 ACCEPT, REJECT, UNSURE = Verdict
-
-
-def rate(folder, rater, *verdicts, role=Role.RATER):
-    sitting = Sitting(folder, rater, role)
-    for verdict in verdicts:
-        sitting.give_verdict(verdict)
-    return sitting
 
 
 def ratings(folder):

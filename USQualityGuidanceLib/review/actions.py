@@ -79,6 +79,8 @@ class Action:
     kind: Kind
     value: Any
     """A verdict; (criterion, answer or None); the comment; (frame, its points); or the id of the action undone."""
+    blind: bool = True
+    """Whether the model's score and the file's name were hidden."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "value", _VALUE_OF[self.kind](self.value))
@@ -92,7 +94,8 @@ class Action:
     def from_fields(cls, fields: Mapping[str, Any]) -> "Action":
         clip = ClipKey(fields["recording"], fields["first_frame"], fields["last_frame"])
         rater, role, kind = rater_name(_text(fields["rater"])), Role(fields["role"]), Kind(fields["kind"])
-        return cls(_text(fields["id"]), int(fields["time_us"]), rater, role, clip, kind, fields["value"])
+        blind = fields["blind"] is True
+        return cls(_text(fields["id"]), int(fields["time_us"]), rater, role, clip, kind, fields["value"], blind)
 
 
 def rater_name(typed: str) -> str:

@@ -42,6 +42,8 @@ class Agreement:
     """Against the final verdicts."""
     model_by_rater: Mapping[str, ModelAccuracy]
     simulated: bool
+    problems: tuple[str, ...] = ()
+    """Lines of the raters' files that could not be read."""
 
     def __str__(self) -> str:
         lines = [f"Rated: {self.rated} of {self.queued} queued clips; {self.unresolved} without a final verdict."]
@@ -63,7 +65,7 @@ class Agreement:
         estimates = [self.model.sensitivity, self.model.specificity, *(pair.kappa for pair in self.pairs)]
         if any(estimate and estimate.resampled == "clips" for estimate in estimates):
             lines += ["", f"An interval on under {FEWEST_SUBJECTS} subjects holds for those subjects alone."]
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"Left out {problem}" for problem in self.problems)])
 
 
 def analysis_weights(queue: Queue, rated: set[ClipKey]) -> dict[ClipKey, float]:

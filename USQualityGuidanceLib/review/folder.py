@@ -27,7 +27,10 @@ class MergeReport:
     problems: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"Merged {self.added} action(s) by {', '.join(self.raters)}; {self.already_present} were already here."
+        summary = (
+            f"Merged {self.added} action(s) by {', '.join(self.raters)}; {self.already_present} were already here."
+        )
+        return "\n".join([summary, *(f"Left out {problem}" for problem in self.problems)])
 
 
 class ReviewFolder:

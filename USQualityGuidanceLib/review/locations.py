@@ -1,15 +1,17 @@
-"""Where a review's recordings are. This is the only part of a review that holds paths."""
+"""Where a review's recordings are, and finding them again once they have moved."""
 
 import contextlib
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from USQualityGuidanceLib.core.files import content_hash
+from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
+from USQualityGuidanceLib.io.readers import files_of, find_recordings, recording_hash
 from USQualityGuidanceLib.review.documents import read_document, write_document
+
+_UNREADABLE = (OSError, InputError)
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,18 @@ class Place:
     path: str
     relative: str | None
     """From the review folder, for when both move together."""
-    size: int
-    modified_ns: int
+    size: int | None
+    checked_ns: int | None
+    """The file's modification time when its content was last found to match."""
+
+
+def stamp_of(path: Path) -> tuple[int, int] | None:
+    """A recording's size and modification time, its detached pixels included. None if it cannot be read."""
+    try:
+        statuses = [file.stat() for file in files_of(path)]
+    except _UNREADABLE:
+        return None
+    return sum(status.st_size for status in statuses), max(status.st_mtime_ns for status in statuses)
 
 
 class Locations:
@@ -29,13 +41,15 @@ class Locations:
         self._file = review_folder / "locations.json"
         self._places = self._read()
 
-    def remember(self, paths: Mapping[str, Path]) -> None:
-        """`paths` are by content hash, which the caller has checked."""
+    def remember(self, paths: Mapping[str, Path], *, checked: bool) -> None:
+        """`paths` are by content hash. Those not `checked` are read when they are first needed."""
         self._places = self._read()
         for digest, path in paths.items():
-            status, absolute = path.stat(), os.path.abspath(path)
-            place = Place(absolute, self._relative(absolute), status.st_size, status.st_mtime_ns)
-            self._places[digest] = [place, *(old for old in self._places.get(digest, []) if old.path != absolute)]
+            absolute, (size, modified_ns) = os.path.abspath(path), stamp_of(path) or (None, None)
+            others = [old for old in self._places.get(digest, []) if old.path != absolute]
+            if checked or len(others) == len(self._places.get(digest, [])):
+                place = Place(absolute, self._relative(absolute), size, modified_ns if checked else None)
+                self._places[digest] = [place, *others]
         self._write()
 
     def adopt(self, other: "Locations") -> None:
@@ -46,38 +60,39 @@ class Locations:
         self._write()
 
     def find(self, digest: str) -> Path | None:
-        """A file that still has this content. One that seems untouched is not read again."""
-        for place, path in self._candidates(digest):
-            with contextlib.suppress(OSError):
-                status = path.stat()
-                if (status.st_size, status.st_mtime_ns) == (place.size, place.modified_ns):
-                    return path
-        for place, path in self._candidates(digest):
-            with contextlib.suppress(OSError):
-                if path.stat().st_size == place.size and content_hash(path) == digest:
-                    with contextlib.suppress(OSError):  # A read-only review can still be looked at.
-                        self.remember({digest: path})
-                    return path
+        """A file that still has this content. One that is untouched since it was checked is not read again."""
+        present = [(place, path, stamp) for place, path in self._candidates(digest) if (stamp := stamp_of(path))]
+        for place, path, stamp in present:
+            if stamp == (place.size, place.checked_ns):
+                return path
+        for path in dict.fromkeys(path for _, path, _ in present):
+            if _hash_of(path) == digest:
+                with contextlib.suppress(OSError):  # A read-only review can still be looked at.
+                    self.remember({digest: path}, checked=True)
+                return path
         return None
 
     def search(self, wanted: Collection[str], folder: AnyPath, progress: Progress = no_progress) -> set[str]:
         """Looks for moved or renamed recordings anywhere under `folder`. Returns those still missing."""
-        missing = {digest for digest in wanted if self.find(digest) is None}
-        by_size = defaultdict(set)
-        for digest in missing:
-            for place in self._places.get(digest, []):
-                by_size[place.size].add(digest)
-        found: dict[str, Path] = {}
-        for path in files_under(Path(folder)):
-            if len(found) == len(missing):
+        missing = set()
+        for digest in wanted:
+            progress(0.0, "checking recordings")
+            if self.find(digest) is None:
+                missing.add(digest)
+        paths, found = find_recordings(folder) if missing else [], {}
+        sizes = {place.size for digest in missing for place in self._places.get(digest, [])}
+        # A file of a known size is the likelier match, so the rest of a large archive is seldom read.
+        paths.sort(key=lambda path: (stamp_of(path) or (0, 0))[0] not in sizes)
+        for number, path in enumerate(paths):
+            progress(number / len(paths), "looking for recordings")
+            if (digest := _hash_of(path)) in missing:
+                missing.remove(digest)
+                found[digest] = path
+            if not missing:
                 break
-            progress(len(found) / len(missing), "looking for recordings")
-            with contextlib.suppress(OSError):
-                if by_size[path.stat().st_size] - found.keys() and (digest := content_hash(path)) in missing:
-                    found[digest] = path
         if found:
-            self.remember(found)
-        return missing - found.keys()
+            self.remember(found, checked=True)
+        return missing
 
     def _candidates(self, digest: str) -> Iterator[tuple[Place, Path]]:
         for place in self._places.get(digest, []):
@@ -102,5 +117,8 @@ class Locations:
         write_document(self._file, {"places": {key: list(map(asdict, own)) for key, own in self._places.items()}})
 
 
-def files_under(folder: Path) -> Iterable[Path]:
-    return filter(Path.is_file, folder.rglob("*")) if folder.is_dir() else [folder]
+def _hash_of(path: Path) -> str:
+    try:
+        return recording_hash(path)
+    except _UNREADABLE:
+        return ""

@@ -14,12 +14,26 @@ DEFAULT_SAMPLE = 50
 
 
 @dataclass(frozen=True)
+class QueueSettings:
+    sample: int = DEFAULT_SAMPLE
+    """How many unflagged clips to draw."""
+    max_flagged: int | None = None
+    """Draw this many of the flagged clips, in place of them all."""
+    seed: int = 0
+    plane: str | None = None
+    """Whose criteria replace the checklist. By default an existing checklist stays, and a new one is the model's."""
+    magnification_percent: int | None = None
+
+
+@dataclass(frozen=True)
 class QueuedRecording:
     subject: int
     """A number shared by the recordings of one subject. It has no meaning outside its queue."""
     fps: float | None = None
     """The rate that scoring assumed, where the file has no timing."""
     simulated: bool = False
+    subject_basis: str = "the queue"
+    """What told the subjects apart."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,7 @@ class Queue:
     """How many clips there were to draw from, as is `unflagged_total`."""
     unflagged_total: int
     model: str
+    """What loads the model that flagged them: a shipped name or a bundle's folder."""
     seed: int
 
     def count(self, flagged: bool) -> int:

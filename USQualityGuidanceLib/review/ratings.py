@@ -16,8 +16,13 @@ class Rating:
     comment: str = ""
     markups: Mapping[int, tuple[tuple[float, float], ...]] = field(default_factory=dict)
     """By frame: points as (column, row)."""
+    blind: bool = True
+    """Whether all of it was given with the model's score hidden."""
 
     def after(self, action: Action) -> "Rating":
+        return replace(self._changed_by(action), blind=self.blind and action.blind)
+
+    def _changed_by(self, action: Action) -> "Rating":
         if action.kind == Kind.VERDICT:
             return replace(self, verdict=action.value)
         if action.kind == Kind.COMMENT:

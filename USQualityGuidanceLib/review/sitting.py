@@ -20,8 +20,8 @@ class Sitting:
     Every method that changes a rating returns only once the change is on the disk, and changes nothing if it raises.
     """
 
-    def __init__(self, folder: ReviewFolder, rater: str, role: Role = Role.RATER) -> None:
-        self.folder, self.rater, self.role = folder, rater_name(rater), role
+    def __init__(self, folder: ReviewFolder, rater: str, role: Role = Role.RATER, *, blind: bool = True) -> None:
+        self.folder, self.rater, self.role, self.blind = folder, rater_name(rater), role, blind
         self.queue = folder.queue()
         log = folder.log()
         self.problems = log.problems
@@ -116,6 +116,6 @@ class Sitting:
 
     def _append(self, clip: ClipKey, kind: Kind, value: Any) -> Action:
         self._latest_us = max(time.time_ns() // 1000, self._latest_us + 1)
-        action = Action(uuid.uuid4().hex, self._latest_us, self.rater, self.role, clip, kind, value)
+        action = Action(uuid.uuid4().hex, self._latest_us, self.rater, self.role, clip, kind, value, self.blind)
         append_actions(self.folder.ratings_path, [action])
         return action

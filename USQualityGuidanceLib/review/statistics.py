@@ -60,6 +60,37 @@ def weighted_share(
     return _estimate(lambda cells: cells[..., 1] / cells.sum(-1), cell, np.array(weights), subjects, prior_weights)
 
 
+def weighted_auc(bad: NDArray[np.bool_], anomalies: Cells, weights: Cells) -> float:
+    """The chance that a bad clip scores worse than a good one, ties counting half. It needs both kinds."""
+    _, level = np.unique(anomalies, return_inverse=True)
+    of_bad, of_good = (np.bincount(level, weights * kind) for kind in (bad, ~bad))
+    return float(of_bad @ (np.cumsum(of_good) - of_good / 2) / (of_bad.sum() * of_good.sum()))
+
+
+def auc_gain(bad: NDArray[np.bool_], old: Cells, new: Cells, weights: Cells, subjects: Sequence[object]) -> Estimate:
+    """The new anomalies' AUC less the old ones', paired on the same clips."""
+    group, resampled = _groups(subjects)
+    random = np.random.default_rng(0)
+
+    def gain(weights: Cells) -> float:
+        return weighted_auc(bad, new, weights) - weighted_auc(bad, old, weights)
+
+    draws = [gain(weights * random.exponential(size=group.max() + 1)[group]) for _ in range(1000)]
+    return _with_interval(gain(weights), np.array(draws), len(bad), resampled)
+
+
+def _groups(subjects: Sequence[object]) -> tuple[NDArray[np.int_], str]:
+    numbers = {subject: number for number, subject in enumerate(dict.fromkeys(subjects))}
+    if len(numbers) < FEWEST_SUBJECTS:
+        return np.arange(len(subjects)), "clips"
+    return np.array([numbers[subject] for subject in subjects]), "subjects"
+
+
+def _with_interval(value: float, draws: Cells, clips: int, resampled: str) -> Estimate:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return Estimate(value, min(low, value), max(high, value), clips, resampled)
+
+
 def _estimate(
     statistic: Callable[[Cells], Cells],
     cell: NDArray[np.int_],
@@ -67,9 +98,7 @@ def _estimate(
     subjects: Sequence[object],
     prior_weights: Cells,
 ) -> Estimate:
-    numbers = {subject: number for number, subject in enumerate(dict.fromkeys(subjects))}
-    by_subject = len(numbers) >= FEWEST_SUBJECTS
-    group = np.array([numbers[subject] for subject in subjects]) if by_subject else np.arange(len(cell))
+    group, resampled = _groups(subjects)
     tables = np.zeros((group.max() + 1, len(prior_weights)))
     np.add.at(tables, (group, cell), weights)
     # Alike groups are drawn together (a sum of exponentials is a gamma), in blocks, which keeps memory flat.
@@ -79,6 +108,4 @@ def _estimate(
     for start in range(0, len(distinct), 256):
         block = slice(start, start + 256)
         draws += random.gamma(counts[block], size=(_DRAWS, len(counts[block]))) @ distinct[block]
-    value = float(statistic(tables.sum(0)))
-    low, high = np.quantile(statistic(draws), [0.025, 0.975]).tolist()
-    return Estimate(value, min(low, value), max(high, value), len(cell), "subjects" if by_subject else "clips")
+    return _with_interval(float(statistic(tables.sum(0))), statistic(draws), len(cell), resampled)

@@ -1,0 +1,72 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+from support.reviews import rate, review_of, write_simulated_archive
+
+import USQualityGuidanceLib as usqg
+from USQualityGuidanceLib.core.errors import UsageError, UsqgError
+from USQualityGuidanceLib.quality.model import QualityModel
+from USQualityGuidanceLib.review.actions import Verdict
+from USQualityGuidanceLib.review.comparison import HeldOutClip, Judgement, compare, hold_out
+from USQualityGuidanceLib.review.sitting import Sitting
+
+
+def test_the_weighted_auc_equals_scikit_learns_ties_included():
+    random = np.random.default_rng(0)
+    bad, weights = random.random(60) < 0.4, random.uniform(1, 9, 60)
+    old, new = random.integers(0, 5, 60) + bad, random.integers(0, 5, 60) + 4 * bad
+    result = compare(
+        [
+            HeldOutClip(n // 3, bad[n], weights[n], Judgement(old[n], old[n] > 3), Judgement(new[n], new[n] > 3))
+            for n in range(60)
+        ]
+    )
+    expected = [roc_auc_score(bad, anomalies, sample_weight=weights) for anomalies in (old, new)]
+    assert [result.old.auc, result.new.auc] == pytest.approx(expected)
+    assert 0 < result.auc_gain.low < expected[1] - expected[0] < result.auc_gain.high
+
+
+def test_with_no_rejected_clip_there_is_no_auc():
+    result = compare([HeldOutClip(1, False, 1.0, Judgement(1, True), Judgement(0, False))])
+    assert (result.new.auc, result.new.sensitivity, result.new.specificity.value) == (None, None, 1)
+
+
+@given(st.sets(st.integers(0, 20), min_size=3), st.sets(st.integers(0, 20)), st.integers(0, 9))
+def test_only_unseen_subjects_are_held_out_and_two_remain_to_learn_from(accepted, unseen, seed):
+    held_out = hold_out(accepted, unseen, seed)
+    assert held_out <= unseen
+    assert bool(held_out) == bool(unseen)
+    assert len(accepted - held_out) >= 2
+
+
+def test_too_few_subjects_get_a_message_saying_how_many_are_needed(tmp_path):
+    rate(review_of(tmp_path), "a", Verdict.ACCEPT, Verdict.ACCEPT)
+    with pytest.raises(UsqgError, match=r"at least 3 subjects.* there are 2"):
+        usqg.review_retrain(tmp_path)
+
+
+def test_retraining_learns_from_accepted_clips_and_compares_on_subjects_that_neither_model_saw(tmp_path):
+    scans = write_simulated_archive(tmp_path / "scans")
+    heads, abdomens = sorted(scans.rglob("transventricular.mha")), sorted(scans.rglob("abdomen.mha"))
+    usqg.train_quality([*heads[:2], abdomens[0]], tmp_path / "old")
+    usqg.audit([scans], tmp_path / "audit", model=tmp_path / "old", jobs=1)
+    folder = usqg.review_queue(tmp_path / "audit")
+    sitting = Sitting(folder, "a")
+    while sitting.done < len(sitting.clips):
+        is_head = folder.locations().find(sitting.clip.recording) in heads
+        sitting.give_verdict(Verdict.ACCEPT if is_head else Verdict.REJECT)
+    with pytest.raises(UsageError, match="not empty"):
+        usqg.review_retrain(folder.path, tmp_path / "old")
+
+    report = usqg.review_retrain(folder.path)
+    old, new = QualityModel.load(tmp_path / "old"), QualityModel.load(report.fit.bundle)
+    seen_by_neither = [path for path in heads + abdomens if not old.has_seen(path) and not new.has_seen(path)]
+    assert not any(map(new.has_seen, abdomens))
+    assert (report.fit.subjects, report.comparison.subjects, len(seen_by_neither)) == (5, 4, 4)
+    assert report.comparison.auc_gain.value == pytest.approx(report.comparison.new.auc - report.comparison.old.auc)
+    assert "simulated" in str(report)
+    assert json.loads((report.fit.bundle / "comparison.json").read_text())["subjects"] == 4

@@ -1,0 +1,125 @@
+"""A review as tables that can be shared: no names, paths, hashes, UIDs, dates or free text."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.tables import write_table
+from USQualityGuidanceLib.review.actions import Role
+from USQualityGuidanceLib.review.agreement import analysis_weights, final_verdicts, measure_agreement
+from USQualityGuidanceLib.review.checklist import PLANE_CRITERIA, is_default
+from USQualityGuidanceLib.review.dictionary import TABLES
+from USQualityGuidanceLib.review.documents import read_document, write_document
+from USQualityGuidanceLib.review.folder import ReviewFolder
+from USQualityGuidanceLib.review.key import ClipKey
+from USQualityGuidanceLib.review.queue import Queue
+from USQualityGuidanceLib.review.ratings import ClipRatings, ratings_by_clip
+
+Row: TypeAlias = dict[str, Any]
+Ratings: TypeAlias = Mapping[ClipKey, ClipRatings]
+
+KEY_FILENAME = "export_key.json"
+
+
+class _Pseudonyms:
+    """Numbers in order of first use. The key stays in the review folder, so later exports use the same ones."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._given: dict[str, dict[str, str]] = (
+            read_document(path, lambda fields: dict(fields["pseudonyms"])) if path.exists() else {}
+        )
+
+    def __call__(self, kind: str, real: object) -> str:
+        own = self._given.setdefault(kind, {})
+        return own.setdefault(str(real), f"{kind}_{len(own) + 1}")
+
+    def save(self) -> None:
+        write_document(self._path, {"pseudonyms": self._given})
+
+
+def export_tables(folder: ReviewFolder, out: AnyPath, *, free_text: bool = False) -> list[Path]:
+    """Writes each table as CSV, their dictionary, and all of it as `review.json`. Returns the files."""
+    target = Path(out).resolve()
+    if folder.path.resolve().is_relative_to(target):
+        raise UsageError(f"{out}: this folder holds the review's names and paths. Export to a folder of its own")
+    queue, ratings = folder.queue(), ratings_by_clip(folder.log().actions)
+    alias = _Pseudonyms(folder.path / KEY_FILENAME)
+    rows: dict[str, list[Row]] = {name: [] for name in TABLES}
+    rows["clips"] = list(_clip_rows(queue, ratings, alias))
+    for name, row in _rating_rows(ratings, alias, free_text):
+        rows[name].append(row)
+    rows["agreement"] = list(_agreement_rows(queue, ratings, alias))
+    tables = {name: [{column: row.get(column) for column in TABLES[name]} for row in rows[name]] for name in TABLES}
+    tables["dictionary"] = [
+        {"table": name, "column": column, "type": kind, "meaning": meaning}
+        for name, columns in TABLES.items()
+        for column, (kind, meaning) in columns.items()
+    ]
+    alias.save()
+    for name, table in tables.items():
+        write_table(target / f"{name}.csv", list(TABLES.get(name) or table[0]), table)
+    write_document(target / "review.json", {"has_free_text": free_text, **tables})
+    return [*(target / f"{name}.csv" for name in tables), target / "review.json"]
+
+
+def _clip_rows(queue: Queue, ratings: Ratings, alias: _Pseudonyms) -> Iterator[Row]:
+    queued = {clip.key: clip for clip in queue.clips}
+    weights = analysis_weights(queue, set(final_verdicts(ratings)))
+    subjects: dict[int, str] = {}
+    for digest in sorted(queue.recordings):
+        # Subject numbers change with the queue, so a subject is named after one of its recordings.
+        subjects.setdefault(queue.recordings[digest].subject, digest)
+    for key in sorted({*queued, *ratings}):
+        recording, own = queue.recordings.get(key.recording), ratings.get(key, ClipRatings())
+        row = {
+            "clip": alias("clip", key),
+            "recording": alias("recording", key.recording),
+            "subject": alias("subject", subjects[recording.subject] if recording else key.recording),
+            "first_frame": key.first_frame,
+            "last_frame": key.last_frame,
+            "simulated": recording.simulated if recording else None,
+            "queued": key in queued,
+            "raters": len(own.verdicts),
+            "adjudicated": own.adjudicated is not None,
+            "final_verdict": own.final,
+        }
+        if clip := queued.get(key):
+            row |= asdict(clip.segment) | {
+                "model": queue.model if queue.model in PLANE_CRITERIA else "user_model",
+                "length": clip.segment.length,
+                "sampling_weight": clip.sampling_weight,
+                "analysis_weight": weights.get(key),
+            }
+        yield row
+
+
+def _rating_rows(ratings: Ratings, alias: _Pseudonyms, free_text: bool) -> Iterator[tuple[str, Row]]:
+    for key in sorted(ratings):
+        for role, by_rater in ((Role.RATER, ratings[key].ratings), (Role.ADJUDICATOR, ratings[key].adjudications)):
+            for rater, rating in by_rater.items():
+                who = {"clip": alias("clip", key), "rater": alias("rater", rater), "role": role}
+                text = {"has_comment": bool(rating.comment), "comment": rating.comment if free_text else None}
+                yield "ratings", {**who, "verdict": rating.verdict, "blind": rating.blind, **text}
+                for criterion, answer in rating.criteria.items():
+                    wording = criterion if free_text or is_default(criterion) else alias("criterion", criterion)
+                    yield "criteria", {**who, "criterion": wording, "answer": answer}
+                for frame, points in sorted(rating.markups.items()):
+                    for number, (column, row) in enumerate(points, 1):
+                        yield "markups", {**who, "frame": frame, "point": number, "column": column, "row": row}
+
+
+def _agreement_rows(queue: Queue, ratings: Ratings, alias: _Pseudonyms) -> Iterator[Row]:
+    agreement = measure_agreement(queue, ratings)
+    for pair in agreement.pairs:
+        if pair.kappa:
+            one, other = (alias("rater", rater) for rater in pair.raters)
+            yield {"measure": "kappa", "of": one, "against": other, **asdict(pair.kappa)}
+    by_rater = {alias("rater", rater): accuracy for rater, accuracy in agreement.model_by_rater.items()}
+    for against, accuracy in {"final_verdict": agreement.model, **by_rater}.items():
+        for measure, estimate in (("sensitivity", accuracy.sensitivity), ("specificity", accuracy.specificity)):
+            if estimate:
+                yield {"measure": measure, "of": "model", "against": against, **asdict(estimate)}
