@@ -47,6 +47,7 @@ class Schedule:
     """auto, cpu, cuda or mps."""
     precision: Literal["auto", "mixed", "single"] = "auto"
     """`auto` is mixed on CUDA."""
+    optimiser: type[torch.optim.AdamW] = torch.optim.AdamW
 
     def fraction_done(self, step: int, seconds: float) -> float:
         return max(step / (self.steps or math.inf), seconds / (60 * (self.minutes or math.inf)))
@@ -80,7 +81,7 @@ class _Learner:
     def __init__(self, network: nn.Module, batch_loss: BatchLoss, schedule: Schedule, device: torch.device) -> None:
         self.network, self._batch_loss, self._schedule, self._device = network.to(device), batch_loss, schedule, device
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
-        self._optimiser = torch.optim.AdamW(
+        self._optimiser = schedule.optimiser(
             self._weights, schedule.learning_rate, schedule.betas, weight_decay=schedule.weight_decay, fused=True
         )
         cuda = device.type == "cuda"

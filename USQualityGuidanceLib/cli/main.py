@@ -22,6 +22,8 @@ COMMANDS = {
     "simulate": "write a tracked scan of the phantom or of a 3D volume",
     "landmarks": "make a landmark set from tracked recordings, or place one on the fetal model",
     "locate": "find the probe pose of every frame",
+    "train guidance": "adapt the guidance model to your own tracked sweeps, or train the paper's",
+    "evaluate guidance": "measure recall and pose error of guidance models on tracked sweeps",
     "live": "score, locate and record an OpenIGTLink stream",
     "replay": "serve a recording or a simulated scan as a PLUS server would",
 }

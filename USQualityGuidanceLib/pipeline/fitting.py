@@ -16,7 +16,7 @@ from USQualityGuidanceLib.pipeline.examples import write_example_index
 from USQualityGuidanceLib.pipeline.good_clips import Measured, measure_examples
 from USQualityGuidanceLib.pipeline.good_examples import GoodExample, gather_examples
 from USQualityGuidanceLib.pipeline.windows import Window
-from USQualityGuidanceLib.quality.backbone import Backbone
+from USQualityGuidanceLib.quality.backbone import Backbone, with_roi
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.clip import measure_clip
 from USQualityGuidanceLib.quality.gaze_fit import LEAST_GAZED_CLIPS, GazeLesson, fit_gaze_head, gaze_lesson
@@ -56,12 +56,19 @@ def train_quality(
     out: AnyPath,
     *,
     fps: float | None = None,
+    roi: AnyPath | None = None,
     false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
 ) -> FitReport:
-    """Learns from files, folders or manifests of good clips or stills, and writes the bundle `out`."""
+    """Learns from files, folders or manifests of good clips or stills, and writes the bundle `out`.
+
+    `roi` is a bundle from `usqg train roi`, for anatomy other than a fetal head.
+    """
+    backbone = None if roi is None else with_roi(roi)
     examples, failed = gather_examples(good, fps)
-    return fit_quality(examples, out, false_flag_rate=false_flag_rate, progress=progress, failed=failed)
+    return fit_quality(
+        examples, out, false_flag_rate=false_flag_rate, progress=progress, backbone=backbone, failed=failed
+    )
 
 
 def fit_quality(

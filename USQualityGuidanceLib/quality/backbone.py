@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from USQualityGuidanceLib.core.roi import Roi
-from USQualityGuidanceLib.core.types import Floats, GreyImage
+from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
-from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
-from USQualityGuidanceLib.quality.finder import RoiFinder
+from USQualityGuidanceLib.networks.engine import load_network
+from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder
 from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
 
 TASK = "quality backbone"
 SHIPPED = "backbone"
-SCORING_FILES = ("roi.onnx", "backbone.onnx", "pretraining.safetensors")
+SCORING_FILES = (ROI_FILE, "backbone.onnx", "pretraining.safetensors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,25 @@ class Appearance:
     """(channels, rows, columns), less their mean over all pretraining images."""
 
 
+@dataclass(frozen=True)
+class _WithOwnRoi(Bundle):
+    roi: Bundle
+
+    def model_path(self, filename: str) -> Path:
+        return self.roi.model_path(filename) if filename == ROI_FILE else super().model_path(filename)
+
+
+def with_roi(roi: AnyPath) -> "Backbone":
+    """The shipped backbone, on the regions that a bundle from `usqg train roi` finds."""
+    shipped = open_bundle(SHIPPED, TASK)
+    return Backbone(_WithOwnRoi(shipped.folder, shipped.metadata, open_bundle(roi, ROI_TASK)))
+
+
 class Backbone:
     def __init__(self, bundle: Bundle | None = None, threads: int = 0) -> None:
         self.bundle = bundle or open_bundle(SHIPPED, TASK)
-        self.find_roi = RoiFinder(self.bundle.model_path("roi.onnx"))
-        self._network = OnnxNetwork(self.bundle.model_path("backbone.onnx"), threads)
+        self.find_roi = RoiFinder(self.bundle.model_path(ROI_FILE))
+        self._network = load_network(self.bundle.model_path("backbone.onnx"), threads)
 
     def look(self, pixels: GreyImage, roi: Roi, mirrored: bool = False) -> Appearance:
         step = -1 if mirrored else 1

@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from USQualityGuidanceLib.core.roi import Roi
-from USQualityGuidanceLib.core.types import GreyImage
+from USQualityGuidanceLib.core.types import Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.quality.region import FINDER_SIZE, finder_input, head_ellipse, imaged_sector, shrink
 
+ROI_TASK = "region of interest"
+ROI_FILE = "roi.onnx"
+
 
 class RoiFinder:
+    """Runs a segmentation network, or a spatial transformer."""
+
     def __init__(self, network_path: Path) -> None:
         self._network = OnnxNetwork(network_path, threads=1)  # Too small to gain from a second thread.
 
@@ -18,5 +25,16 @@ class RoiFinder:
         sector = imaged_sector(small, pixels.shape)
         if sector is None:
             return None
-        (logits,) = self._network(finder_input(small)[None, None])
-        return head_ellipse(logits[0, 0], pixels.shape) or sector
+        ((output,),) = self._network(finder_input(small)[None, None])
+        if output.shape == (2, 3):
+            return transformed_circle(output, pixels.shape)
+        return head_ellipse(output[0], pixels.shape) or sector
+
+
+def transformed_circle(theta: Floats, frame_shape: tuple[int, ...]) -> Roi:
+    """The ellipse that `theta` makes of the unit circle, where the frame spans -1 to 1 both ways."""
+    half = np.array(frame_shape[::-1]) / 2
+    axes, radii, _ = np.linalg.svd(theta[:, :2] * half[:, None])
+    angle_deg = (np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) + 90) % 180 - 90
+    x, y, long, short = (*((theta[:, 2] + 1) * half - 0.5), *np.maximum(radii, 1))
+    return Roi(float(x), float(y), float(long), float(short), float(angle_deg))

@@ -17,7 +17,7 @@ from USQualityGuidanceLib.quality.clip import Sample
 
 TASK = "quality"
 DEFAULT_MODEL = "transventricular"
-METHODS = {"memory": "memory_model.MemoryModel"}
+METHODS = {"memory": "memory_model.MemoryModel", "reconstruction": "reconstruction.ReconstructionModel"}
 """The class that serves each `method` of a bundle."""
 
 

@@ -1,0 +1,41 @@
+"""`usqg evaluate quality`."""
+
+import argparse
+from pathlib import Path
+
+from USQualityGuidanceLib.cli.training_options import needing_train_extra
+from USQualityGuidanceLib.io.progress import progress_bar
+from USQualityGuidanceLib.networks.engine import promise_no_faiss
+from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    many = {"nargs": "+", "action": "extend"}
+    parser.add_argument("--good", **many, required=True, type=Path, metavar="PATH", help="files, folders or manifests")
+    parser.add_argument(
+        "--bad", **many, required=True, type=Path, metavar="PATH", help="each folder or manifest is one class"
+    )
+    parser.add_argument(
+        "--model", **many, metavar="M", help=f"shipped names or bundles, side by side (default: {DEFAULT_MODEL})"
+    )
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the tables, pictures and report")
+    parser.add_argument("--fps", type=float, metavar="N", help="the frame rate of files that have no timing")
+
+
+def run(args: argparse.Namespace) -> int:
+    promise_no_faiss()
+    with needing_train_extra("usqg evaluate quality"):
+        from USQualityGuidanceTraining.reconstruction.evaluation import evaluate, gather_classes
+        from USQualityGuidanceTraining.reconstruction.evaluation_report import write_report
+
+    loaded = {given: QualityModel.load(given) for given in args.model or [DEFAULT_MODEL]}
+    names = [model.name for model in loaded.values()]
+    models = {model.name if names.count(model.name) == 1 else given: model for given, model in loaded.items()}
+    classes, unopened = gather_classes(args.good, args.bad, args.fps)
+    with progress_bar() as progress:
+        evaluation = evaluate(models, classes, progress, unopened)
+    for table in write_report(evaluation, args.out):
+        print(table.markdown(), end="\n\n")
+    left_out = [f"Left out {problem}" for problem in evaluation.problems]
+    print(*evaluation.notes, *left_out, args.out / "report.html", sep="\n")
+    return 1 if left_out else 0

@@ -1,0 +1,90 @@
+"""Good clips as the network sees them: their split by subject, and their augmentation."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.core.types import Progress
+from USQualityGuidanceLib.networks.reconstruction_settings import Settings
+from USQualityGuidanceLib.pipeline.good_clips import Measured, measure_examples
+from USQualityGuidanceLib.pipeline.good_examples import GoodExample
+from USQualityGuidanceLib.pipeline.windows import Window
+from USQualityGuidanceLib.quality.clip import HOP_S
+from USQualityGuidanceLib.quality.finder import RoiFinder
+from USQualityGuidanceLib.quality.gaze import HEAT_SIZE
+from USQualityGuidanceLib.quality.reconstruction_input import InputModule
+from USQualityGuidanceTraining.reconstruction.losses import Batch
+
+HELD_OUT_SHARE = 0.2
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Pictures:
+    pixels: NDArray[np.uint8]
+    """(3, frames, size, size): video, flow and recorded gaze."""
+    gaze_known: NDArray[np.bool_]
+    still: bool
+
+
+Clip = Measured[Pictures]
+
+
+def prepare_clips(
+    examples: Sequence[GoodExample], settings: Settings, finder: RoiFinder | None, progress: Progress
+) -> tuple[list[Clip], list[str]]:
+    """The clips, and each example that gave none, with the cause."""
+    inputs = InputModule(settings, finder)
+
+    def measure(example: GoodExample, window: Window) -> Pictures | State:
+        clip = inputs(window.samples, window.clock_s)
+        if clip is None:
+            return State.BLANK
+        gaze, known = np.zeros_like(clip.pixels[:1]), np.zeros(settings.frames, bool)
+        for place, (frame, crop) in enumerate(zip(clip.frames, clip.crops, strict=True)):
+            heat = example.gaze and example.gaze.heat_at(frame.time_s, HEAT_SIZE, within_s=HOP_S / 4)
+            if heat is not None:
+                scale = (np.array(HEAT_SIZE) / frame.pixels.shape[::-1])[:, None]
+                to_heat = crop.to_image * scale + [0, 0, 0.5] * (scale - 1)
+                flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+                gaze[0, place], known[place] = cv2.warpAffine(heat, to_heat, crop.pixels.shape, flags=flags), True
+        return Pictures(np.concatenate([clip.pixels, gaze]), known, still=len(window.samples) == 1)
+
+    return measure_examples(examples, measure, progress)
+
+
+def split_by_subject(items: Sequence[T], subjects: Sequence[str], least: int, seed: int) -> tuple[list[T], list[T]]:
+    """Items to learn from, and those held out: whole subjects, with a fifth of the items and at least `least`."""
+    groups: dict[str, list[T]] = defaultdict(list)
+    for item, subject in zip(items, subjects, strict=True):
+        groups[subject].append(item)
+    ordered = list(groups.values())
+    waiting = [ordered[place] for place in np.random.default_rng(seed).permutation(len(ordered))]
+    held_out: list[T] = []
+    wanted = max(least, round(HELD_OUT_SHARE * len(items)))
+    # The subject with the most items comes last, so that holding out never leaves only scraps to learn from.
+    if waiting:
+        waiting.append(waiting.pop(int(np.argmax([len(group) for group in waiting]))))
+    while len(held_out) < wanted and len(waiting) > 1:
+        held_out += waiting.pop(0)
+    return [item for group in waiting for item in group], held_out
+
+
+def draw_batch(clips: Sequence[Pictures], settings: Settings, rng: np.random.Generator) -> Batch:
+    """Each clip is flipped or not as a whole, with its flow and gaze, and gets its own contrast."""
+    chosen = [clips[row] for row in rng.choice(len(clips), settings.batch, replace=len(clips) < settings.batch)]
+    steps = np.where(settings.flip & (rng.random(settings.batch) < 0.5), -1, 1)
+    frames = slice(-settings.frames, None)
+    pixels = np.stack([clip.pixels[:, frames, :, ::step] for clip, step in zip(chosen, steps, strict=True)])
+    video, flow, gaze = (torch.as_tensor(pixels) / 255).split(1, dim=1)
+    gamma = np.exp(rng.uniform(-settings.contrast, settings.contrast, (settings.batch, 1, 1, 1, 1)), dtype=np.float32)
+    known = torch.as_tensor(np.stack([clip.gaze_known[frames] for clip in chosen])).float()
+    return Batch(2 * video ** torch.as_tensor(gamma) - 1, 2 * flow - 1, 2 * gaze - 1, known)
