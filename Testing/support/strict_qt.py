@@ -13,6 +13,7 @@ from pathlib import PurePath
 ADAPTER = "USQualityGuidanceLib.ui.qt"
 MISSING_IN_SLICER = {"setTabVisible", "isTabVisible", "takeRow", "setRowVisible", "exec", "position", "toTuple"}
 MISSING_BY_CLASS = {"QComboBox": {"setPlaceholderText"}}
+PARTS_THAT_QT_MAKES = {"QHeaderView", "QScrollBar", "QTabBar"}
 CALLED_BY_QT = {"sizeHint", "minimumSizeHint"}
 
 
@@ -70,19 +71,44 @@ def _method(name, method):
         result = method(*(value._state if isinstance(value, _CheckState) else value for value in arguments))
         if name == "checkState":
             return _CheckState(result)
-        if isinstance(result, _find("QObject")) and not hasattr(type(result), "_stock"):
-            result.__class__ = _strict(type(result))  # one that Qt made, such as a table's header
-        return result
+        return _Part(result) if type(result).__name__ in PARTS_THAT_QT_MAKES else result
 
     return call
 
 
 @functools.cache
-def _strict(base):
+def _properties(base):
     meta = getattr(base, "staticMetaObject", None)
-    properties = {meta.property(n).name() for n in range(meta.propertyCount())} - CALLED_BY_QT if meta else set()
-    missing = MISSING_IN_SLICER | MISSING_BY_CLASS.get(base.__name__, set())
-    signal_type = _find("SignalInstance")
+    return {meta.property(n).name() for n in range(meta.propertyCount())} - CALLED_BY_QT if meta else set()
+
+
+def _guarded(base, name, value):
+    if name in _properties(base):
+        raise PythonQtError(f'{base.__name__}.{name} is a value in PythonQt: use get(widget, "{name}")')
+    if name in MISSING_IN_SLICER | MISSING_BY_CLASS.get(base.__name__, set()):
+        raise PythonQtError(f"{base.__name__}.{name} is missing in Slicer's PythonQt")
+    if isinstance(value, _find("SignalInstance")):
+        return _Signal(value)
+    if name == "property":
+        return functools.partial(_read_property, value, _properties(base))
+    return _method(name, value) if isinstance(value, types.BuiltinMethodType) else value
+
+
+class _Part:
+    """The same rules for a widget that Qt made, such as a table's header."""
+
+    __slots__ = ("_widget",)
+
+    def __init__(self, widget):
+        self._widget = widget
+
+    def __getattr__(self, name):
+        return _guarded(type(self._widget), name, getattr(self._widget, name))
+
+
+@functools.cache
+def _strict(base):
+    properties = _properties(base)
 
     class Strict(base):
         def __init__(self, *arguments, **keywords):
@@ -92,24 +118,13 @@ def _strict(base):
 
         def __getattribute__(self, name):
             value = base.__getattribute__(self, name)
-            if name.startswith("_") or not _bound(_caller()):
-                return value
-            if name in properties:
-                raise PythonQtError(f'{base.__name__}.{name} is a value in PythonQt: use get(widget, "{name}")')
-            if name in missing:
-                raise PythonQtError(f"{base.__name__}.{name} is missing in Slicer's PythonQt")
-            if isinstance(value, signal_type):
-                return _Signal(value)
-            if name == "property":
-                return functools.partial(_read_property, value, properties)
-            return _method(name, value) if isinstance(value, types.BuiltinMethodType) else value
+            return value if name.startswith("_") or not _bound(_caller()) else _guarded(base, name, value)
 
         def __setattr__(self, name, value):
             if _bound(_caller()) and (name in properties or type(self) is Strict):
                 raise PythonQtError(f"{base.__name__}.{name} = ...: use a setter, and keep your own state elsewhere")
             base.__setattr__(self, name, value)
 
-    Strict._stock = base
     Strict.__name__ = Strict.__qualname__ = base.__name__
     return Strict
 

@@ -29,6 +29,7 @@ class Caption:
         style.SetJustification(round(2 * anchor[0]))
         style.SetVerticalJustification(round(2 * anchor[1]))
         style.SetFontSize(size)
+        style.SetBold(size >= 16)
         style.SetLineSpacing(1.15)
         style.SetFrame(True)  # in the background's colour, as padding
         style.SetFrameWidth(max(3, size // 4))

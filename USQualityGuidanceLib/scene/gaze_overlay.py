@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from USQualityGuidanceLib.core.types import GreyImage
-from USQualityGuidanceLib.scene.nodes import ROLE, ensure_node, in_scene, set_pixels, show_as_grey, to_vtk
+from USQualityGuidanceLib.scene.nodes import (
+    ROLE,
+    ensure_node,
+    in_scene,
+    nodes_of_class,
+    set_pixels,
+    show_as_grey,
+    to_vtk,
+)
 from USQualityGuidanceLib.scene.stage import Stage
 
 OPACITY = 0.6
@@ -45,10 +53,11 @@ class GazeOverlay:
 
     def release(self) -> None:
         """Gives the foreground layer back as it was found."""
-        layers = self._stage.slice_logic.GetSliceCompositeNode()
-        shown = self._stage.scene.GetNodeByID(layers.GetForegroundVolumeID() or "") if layers else None
-        if shown is not None and shown.GetAttribute(ROLE) == "gaze":
-            _set_layer(layers, *(self._users_layer or (None, 0.0, layers.Alpha)))
+        scene = self._stage.scene  # the views themselves may be gone, as when Slicer quits
+        for layers in nodes_of_class(scene, "vtkMRMLSliceCompositeNode"):
+            shown = scene.GetNodeByID(layers.GetForegroundVolumeID() or "")
+            if shown is not None and shown.GetAttribute(ROLE) == "gaze":
+                _set_layer(layers, *(self._users_layer or (None, 0.0, layers.Alpha)))
         self._users_layer = None
 
     def _make_volume(self) -> Any:

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import slicer
 import vtk
@@ -30,10 +31,24 @@ class OffscreenStage(Stage):
         self._folder = tempfile.TemporaryDirectory(prefix="usqg-", ignore_cleanup_errors=True)
         self._start_scene()
         self.slice_view, self.three_d_view = SliceView(self.app_logic), ThreeDView(self.app_logic)
-        self.slice_logic, self.slice_renderer = self.slice_view.logic, self.slice_view.renderer
-        self.three_d_node, self.three_d_renderer = self.three_d_view.node, self.three_d_view.renderer
         for view in (self.slice_view, self.three_d_view):
             view.resize(*size)
+
+    @property
+    def slice_logic(self) -> Any:
+        return self.slice_view.logic
+
+    @property
+    def slice_renderer(self) -> Any:
+        return self.slice_view.renderer
+
+    @property
+    def three_d_node(self) -> Any:
+        return self.three_d_view.node
+
+    @property
+    def three_d_renderer(self) -> Any:
+        return self.three_d_view.renderer
 
     def request_render(self) -> None:
         self.slice_view.needs_render.emit()

@@ -15,10 +15,22 @@ class Stage(ABC):
 
     scene: Any
     app_logic: Any
-    slice_logic: Any
-    slice_renderer: Any
-    three_d_node: Any
-    three_d_renderer: Any
+
+    @property
+    @abstractmethod
+    def slice_logic(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def slice_renderer(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def three_d_node(self) -> Any: ...
+
+    @property
+    @abstractmethod
+    def three_d_renderer(self) -> Any: ...
 
     @abstractmethod
     def request_render(self) -> None:

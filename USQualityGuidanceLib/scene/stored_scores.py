@@ -11,6 +11,7 @@ import vtk
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.pipeline.corrections import Correction
 from USQualityGuidanceLib.scene.catalogue import record_of
 from USQualityGuidanceLib.scene.nodes import remove_nodes
 from USQualityGuidanceLib.scene.settings import read_value, write_value
@@ -20,19 +21,31 @@ _NUMBER_COLUMNS = ("first_frame", "last_frame", "start_s", "end_s", "anomaly", "
 _TEXT_COLUMNS = ("state", "flagged", "simulated")
 
 
-def store_scores(sequence: Any, clips: Sequence[ClipScore]) -> None:
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """How a recording's scores were made."""
+
+    model: str
+    """A shipped name, or the bundle's folder."""
+    digest: str
+    corrections: tuple[Correction, ...] = ()
+
+
+def store_scores(sequence: Any, clips: Sequence[ClipScore], provenance: Provenance | None = None) -> None:
     """Replaces the results of an image sequence. The table node is a copy, for Slicer's tables and plots."""
     record, scene = record_of(sequence), sequence.GetScene()
     remove_nodes(record.GetNodeReference("table"), record.GetNodeReference("gaze"))
-    maps = {gaze.frame: gaze for clip in clips for gaze in clip.gaze}
+    maps = {(gaze.frame, gaze.roi): gaze for clip in clips for gaze in clip.gaze}  # overlapping clips share theirs
+    places = {key: place for place, key in enumerate(maps)}
     stored = {
         "source": clips[0].source if clips else "",
         "fields": _FIELDS,
         "clips": [[_plain(getattr(clip, name)) for name in _FIELDS] for clip in clips],
-        "clip_maps": [[int(gaze.frame) for gaze in clip.gaze] for clip in clips],
+        "clip_maps": [[places[gaze.frame, gaze.roi] for gaze in clip.gaze] for clip in clips],
         "maps": [[int(gaze.frame), list(map(_plain, vars(gaze.roi).values())), gaze.label] for gaze in maps.values()],
     }
     write_value(record, "scores", stored)
+    write_value(record, "provenance", provenance and dataclasses.asdict(provenance))
     if clips:
         table = scene.AddNewNodeByClass("vtkMRMLTableNode", f"{sequence.GetName()} scores")
         table.SetAndObserveTable(_table(clips))
@@ -50,20 +63,22 @@ def load_scores(sequence: Any) -> list[ClipScore]:
     if stored is None:
         return []
     heats = slicer.util.arrayFromVolume(stack).copy() if stack is not None and stack.GetImageData() else []
-    maps = {}
-    if len(heats) == len(stored["maps"]):  # the user may have deleted the stack
-        for (frame, roi, label), heat in zip(stored["maps"], heats, strict=True):
-            maps[frame] = GazeMap(frame, Roi(*roi), heat, label)
+    pairs = zip(stored["maps"], heats, strict=False)  # none, if the user has deleted the stack
+    maps = [GazeMap(frame, Roi(*roi), heat, label) for (frame, roi, label), heat in pairs]
     clips = []
-    for values, frames in zip(stored["clips"], stored["clip_maps"], strict=True):
+    for values, places in zip(stored["clips"], stored["clip_maps"], strict=True):
         fields = dict(zip(stored["fields"], values, strict=True))
-        fields.update(state=State(fields["state"]), gaze=tuple(maps[frame] for frame in frames if frame in maps))
+        fields.update(state=State(fields["state"]), gaze=tuple(maps[place] for place in places if place < len(maps)))
         clips.append(ClipScore(source=stored["source"], **fields))
     return clips
 
 
-def remove_scores(sequence: Any) -> None:
-    store_scores(sequence, [])
+def load_provenance(sequence: Any) -> Provenance | None:
+    stored = read_value(record_of(sequence), "provenance")
+    if stored is None:
+        return None
+    corrections = (Correction(**{**one, "outline": tuple(map(tuple, one["outline"]))}) for one in stored["corrections"])
+    return Provenance(stored["model"], stored["digest"], tuple(corrections))
 
 
 def _plain(value: Any) -> Any:

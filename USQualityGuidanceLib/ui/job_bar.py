@@ -74,7 +74,7 @@ class JobBar:
     def _progress(self, fraction: float, message: str) -> None:
         self._bar.setRange(0, _STEPS)
         self._bar.setValue(round(_STEPS * min(max(fraction, 0.0), 1.0)))
-        self.notice.say(message)
+        self.notice.say(message[:1].upper() + message[1:])
 
     def _show(self, job: Job | None) -> None:
         self.job = job

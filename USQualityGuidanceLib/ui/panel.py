@@ -19,6 +19,10 @@ from USQualityGuidanceLib.ui.workspace import Workspace
 TABS = {
     "Quality": "quality_tab.QualityTab",
     "Guidance": "guidance_tab.GuidanceTab",
+    "Live": "live_tab.LiveTab",
+    "Audit": "audit_tab.AuditTab",
+    "Review": "review_tab.ReviewTab",
+    "Train": "train_tab.TrainTab",
 }
 
 

@@ -40,6 +40,11 @@ def connect(signal: Any, slot: Callable[[], Any]) -> None:
     signal.connect(lambda *_: slot())
 
 
+def pointer_x(event: Any) -> float:
+    """Qt 5 has only `pos`, which Qt 6 deprecates."""
+    return float((event.position() if hasattr(event, "position") else event.pos()).x())
+
+
 def timer(interval_ms: int, slot: Callable[[], Any], *, once: bool = False) -> Any:
     """Not yet started. Keep a reference to it."""
     result = qt.QTimer()

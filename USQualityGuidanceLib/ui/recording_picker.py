@@ -9,7 +9,7 @@ from USQualityGuidanceLib.scene.events import Observers
 from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
 from USQualityGuidanceLib.scene.sequence_recording import SequenceRecording, image_sequences
 from USQualityGuidanceLib.ui.qt import choose_path, connect, get, qt, timer
-from USQualityGuidanceLib.ui.widgets import Notice, PathField, button, column, combo, form, label, row
+from USQualityGuidanceLib.ui.widgets import Notice, PathField, button, column, combo, form, label, rate_field, row
 from USQualityGuidanceLib.ui.workspace import Workspace
 
 _MOST_PROBLEMS = 3
@@ -25,10 +25,7 @@ class RecordingPicker:
         self.summary = label(quiet=True)
         self.problems = Notice()
 
-        self.fps = qt.QDoubleSpinBox()
-        self.fps.setRange(0, 1000)
-        self.fps.setSpecialValueText("from the recording")
-        self.fps.setSuffix(" frames/s")
+        self.fps = rate_field()
         self.config = PathField("PLUS configuration", pattern="PLUS configuration (*.xml)", hint="none")
         self.apply_button = button("Apply", self._apply, "Opens the recording again with these settings")
         self._options = form(("Frame rate", row(self.fps, self.apply_button)), ("PLUS config", self.config.widget))

@@ -1,5 +1,6 @@
 """The small parts that every tab is made of."""
 
+import html
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,16 @@ def combo(items: Sequence[str] = ()) -> Any:
     result.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
     for item in items:
         result.addItem(item)
+    return result
+
+
+def rate_field() -> Any:
+    """For recordings that have no timing. Its value is 0 while the user has given none."""
+    result = qt.QDoubleSpinBox()
+    result.setRange(0, 1000)
+    result.setSpecialValueText("from the recording")
+    result.setSuffix(" frames/s")
+    result.setToolTip("Used only where a recording has no timing of its own")
     return result
 
 
@@ -112,7 +123,9 @@ def append_row(target: Any, *cells: str) -> None:
     index = get(target, "rowCount")
     target.setRowCount(index + 1)
     for position, text in enumerate(cells):
-        target.setItem(index, position, qt.QTableWidgetItem(text))
+        item = qt.QTableWidgetItem(text)
+        item.setToolTip(f"<qt>{html.escape(text)}</qt>" if len(text) > 16 else "")
+        target.setItem(index, position, item)
 
 
 class PathField:

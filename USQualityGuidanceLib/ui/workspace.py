@@ -15,10 +15,11 @@ from USQualityGuidanceLib.pipeline.worker_source import FileSource, LentSource, 
 from USQualityGuidanceLib.scene import catalogue
 from USQualityGuidanceLib.scene.events import Observers, Signal
 from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.marked_clips import marks_of
 from USQualityGuidanceLib.scene.sequence_recording import SequenceRecording
 from USQualityGuidanceLib.scene.settings import Settings
 from USQualityGuidanceLib.scene.slice_display import SliceDisplay
-from USQualityGuidanceLib.scene.stored_scores import load_scores, remove_scores, store_scores
+from USQualityGuidanceLib.scene.stored_scores import Provenance, load_scores, store_scores
 from USQualityGuidanceLib.ui.host import Host
 from USQualityGuidanceLib.ui.qt import get, timer
 from USQualityGuidanceLib.ui.recording_loader import RecordingLoader
@@ -37,6 +38,11 @@ def source_of(recording: SequenceRecording, position: int = 0) -> Source:
     return LentSource(dataclasses.replace(recording.info, frames=len(recording.numbers)), position)
 
 
+def _has_work(recording: SequenceRecording) -> bool:
+    scored = any(clip.quality is not None for clip in load_scores(recording.sequence))
+    return scored or bool(marks_of(recording.sequence))
+
+
 class Workspace:
     def __init__(self, host: Host) -> None:
         self.host, self.stage = host, host.stage
@@ -52,8 +58,8 @@ class Workspace:
         self.blind = False
         self.recording_changed, self.frame_changed, self.scores_changed = Signal(), Signal(), Signal()
         self.model_changed, self.blind_changed = Signal(), Signal()
-        self.show_tab: Callable[[str], None] = lambda title: None
-        """Set by the panel."""
+        self.show_tab: Callable[[str], Any] = lambda title: None
+        """Brings a tab into view, and returns it. Set by the panel."""
         self._observers = Observers()
 
     def new_worker(self) -> WorkerClient:
@@ -91,23 +97,33 @@ class Workspace:
         """Whether the slice view shows the open recording, and not a stream or a clip under review."""
         return self.recording is not None and self.display.volume is self.recording.volume is not None
 
-    def open(self, path: AnyPath, *, fps: float | None = None, config: AnyPath | None = None, frame: int = 0) -> None:
-        """Returns at once. `recording_changed` follows, or `loader.bar` says why not."""
+    def open(
+        self,
+        path: AnyPath,
+        *,
+        fps: float | None = None,
+        config: AnyPath | None = None,
+        frame: int = 0,
+        then: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Returns at once. `recording_changed` and `then` follow, or `loader.bar` says why not."""
         source = FileSource(str(Path(path).resolve()), fps, str(Path(config).resolve()) if config else None)
         self.loader.stop()
         earlier = [known for known in catalogue.loaded_recordings(self.stage) if known.file]
         earlier = [known for known in earlier if known.file and known.file.path == source.path]
         if same := next((known for known in earlier if known.file == source), None):
             self.choose(same.sequence, frame=frame)
+            then()
             return
 
         def ready(recording: LoadedRecording) -> None:
             recording.seek(frame)
             self._adopt(recording)
             for known in earlier:  # the same file under other settings
-                if known.present and not load_scores(known.sequence):
-                    remove_scores(known.sequence)
+                if known.present and not _has_work(known):
+                    store_scores(known.sequence, ())
                     known.remove()
+            then()
 
         self.loader.load(source, frame, ready)
 
@@ -144,10 +160,10 @@ class Workspace:
         else:
             self.recording.seek(frame)
 
-    def set_scores(self, clips: Sequence[ClipScore]) -> None:
+    def set_scores(self, clips: Sequence[ClipScore], provenance: Provenance | None = None) -> None:
         if self.recording is not None:
             self.scores = tuple(clips)
-            store_scores(self.recording.sequence, self.scores)
+            store_scores(self.recording.sequence, self.scores, provenance)
             self.scores_changed.emit()
 
     def restore(self) -> None:

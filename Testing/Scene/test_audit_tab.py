@@ -1,0 +1,44 @@
+import pytest
+from support.panel_scans import finish, write_cine
+
+pytest.importorskip("slicer")
+pytest.importorskip("PySide6")
+
+
+def test_an_audit_is_cancelled_and_resumed_and_leads_to_its_report_and_recordings(
+    panel, stage, wait_until, tmp_path, monkeypatch
+):
+    for seed in range(3):
+        write_cine(tmp_path / "scans" / f"v1.{seed}" / "1.2.840.5.mha", 2, seed)
+    (tmp_path / "scans" / "&amp;cut.mha").write_text("ObjectType = Image\n")
+    tab, workspace, opened = panel.show_tab("Audit"), panel.workspace, []
+    tab.start_button.click()
+    assert "Choose the recordings" in tab.bar.notice.text
+    tab.folder.set(f'"{tmp_path / "scans"}"')
+    tab.out.set(tmp_path / "results")
+    tab.start_button.click()
+    tab.bar.cancel_button.click()
+    finish(panel, wait_until)
+    assert tab.start_button.text() == "Resume" and not tab.report_button.isEnabled()
+
+    tab.start_button.click()
+    finish(panel, wait_until)
+    assert "files: 4, unreadable: 1, clips scored: 3" in tab.summary.text()
+    assert tab.table.item(0, 0).text() == "scans/&amp;cut.mha" and tab.table.item(0, 3).text()
+    monkeypatch.setattr(workspace.host, "open_file", opened.append)
+    tab.report_button.click()
+    assert opened == [tmp_path / "results" / "report.html"] and opened[0].is_file()
+
+    tab.table.selectRow(2)
+    name, quality = tab.table.item(2, 0).text(), tab.table.item(2, 2).text()
+    tab.open_button.click()
+    finish(panel, wait_until)
+    assert workspace.file.path == str(tmp_path / "scans" / name) and panel.tabs["Quality"].widget.isVisible()
+    assert workspace.display.badge.text.startswith(f"Quality {quality}\n")
+
+    stage.save(tmp_path / "scene.mrb")
+    tab.out.set("")
+    tab.out.edit.returnPressed.emit()
+    assert tab.table.rowCount() == 0
+    stage.load(tmp_path / "scene.mrb")
+    assert tab.table.rowCount() == 4
