@@ -110,6 +110,7 @@ def test_the_tobii_sdk_averages_valid_eyes_and_takes_a_rectangle_in_pixels_with_
         ("time_s,x,y", [(500, 9, 9)], "Set the offset"),
         ("time_s,x,y", [(0, 900, 900)], "rectangle"),
         ("time_s,x,y", [(0, "", "")], "no valid gaze"),
+        ("Recording timestamp,Gaze point X,Gaze point Y,Validity left", [(0, 9, 9, "good")], "not Valid"),
         ("time_s,x,y", [(0, 9, 9), (5, 9, 9), (0, 9, 9)], "jumps back"),
         ("time_s,x,y,Recording name", [(0, 9, 9, "a"), (0.1, 9, 9, "b")], "second recording"),
     ],

@@ -60,6 +60,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
         ("path;last_frame\na.mp4;1.200\n", "thousands separator"),
         ("path,first_frame,last_frame\n\na.mp4,9,3\n", "line 3: frames 9 to 3"),
         ("path,first_frame\na.mp4,ten\n", "not a number"),
+        ("path,last_frame\na.mp4,9\nTotal,9\n", "line 3: is a row of totals"),
     ],
 )
 def test_an_ambiguous_manifest_names_the_cause(tmp_path, text, cause):

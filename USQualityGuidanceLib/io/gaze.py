@@ -124,7 +124,7 @@ def load_gaze(
     samples = read_gaze(export, prefer_screen=rect is not None)
     size = np.array([info.width, info.height])
     fractions = _fractions_of_picture(samples, rect, size)
-    inside = ((fractions >= 0) & (fractions <= 1)).all(axis=1)
+    inside = np.abs(fractions - 0.5).max(axis=1) <= 0.5
     points = np.where(inside[:, None], np.clip(fractions * size - 0.5, 0, size - 1), np.nan)
     times_s = samples.times_s - (offset_s or 0.0)
     seen = np.isfinite(fractions[:, 0])

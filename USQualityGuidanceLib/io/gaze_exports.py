@@ -74,7 +74,7 @@ def read_gaze(path: AnyPath, *, prefer_screen: bool = False) -> GazeSamples:
             if (position := layout.position(row)) is None:
                 continue
             if (time := row.number(time_column)) is None:
-                raise row.error(f"{time_column} is empty")
+                raise row.error(f"{time_column} has no value")
             if not numbers:
                 width, height = (row.number(_starting(table, f"recordingresolution{side}")) for side in ("wi", "he"))
                 screen_size = (width, height) if width and height else None
@@ -103,7 +103,7 @@ def read_gaze(path: AnyPath, *, prefer_screen: bool = False) -> GazeSamples:
     order = np.argsort(times_s, kind="stable")
     positions = samples[order, 1:]
     return GazeSamples(
-        str(path), layout.tracker, times_s[order], positions, normalised, screen_size, tuple(notes), simulated
+        str(path), layout.tracker, times_s[order], positions, bool(normalised), screen_size, tuple(notes), simulated
     )
 
 
@@ -175,7 +175,8 @@ def _pro_lab(table: Table, prefer_screen: bool) -> _Format:
 
     def is_valid(row: Row, eye: str) -> bool:
         """Older exports grade an eye from 0, found for certain, to 4, not found."""
-        return row.text(eye).lower() == "valid" or (row.text(eye)[:1].isdigit() and row.number(eye) in (0, 1))
+        word = row.text(eye).lower()
+        return word == "valid" if word in ("valid", "invalid") else _grade(row, eye) in (0, 1)
 
     def position(row: Row) -> Position | None:
         sensor = row.text("Sensor").lower()
@@ -187,6 +188,13 @@ def _pro_lab(table: Table, prefer_screen: bool) -> _Format:
         return row.number(x), row.number(y)
 
     return _Format(PRO_LAB, position, normalised)
+
+
+def _grade(row: Row, eye: str) -> float | None:
+    try:
+        return row.number(eye)
+    except InputError:
+        raise row.error(f'{eye} is "{row.text(eye)[:40]}", not Valid, Invalid or 0 to 4') from None
 
 
 def _sdk_position(row: Row) -> Position:

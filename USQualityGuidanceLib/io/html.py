@@ -22,8 +22,9 @@ from USQualityGuidanceLib.core.types import AnyPath
 _STYLE = """
 body{font:15px/1.45 system-ui,sans-serif;color:#1c2128;background:#fff;margin:2em auto;padding:0 1.5em;max-width:86em}
 h1{font-size:1.6em;margin-bottom:.2em}h2{font-size:1.15em;margin-top:1.8em}
-table{border-collapse:collapse}th,td{padding:.35em .7em;text-align:left;border-bottom:1px solid #dde1e6}
-th{background:#f3f5f7;position:sticky;top:0;white-space:nowrap}td{overflow-wrap:anywhere;min-width:4em}
+table{border-collapse:collapse}th,td{padding:.35em .55em;text-align:left;border-bottom:1px solid #dde1e6}
+th{background:#f3f5f7;position:sticky;top:0;vertical-align:bottom}
+.long{display:block;min-width:12em;overflow-wrap:anywhere}
 .number{text-align:right;font-variant-numeric:tabular-nums}td.number{white-space:nowrap}
 th button{all:unset;cursor:pointer}th button:focus-visible{outline:2px solid #0072b2}
 th[aria-sort=ascending] button::after{content:" \\25B2"}th[aria-sort=descending] button::after{content:" \\25BC"}
@@ -74,7 +75,7 @@ def join(parts: Iterable[object]) -> Markup:
 
 
 def tag(name: str, *children: object, **attributes: object) -> Markup:
-    """`tag("p", "text", class_="note")`. The page styles the classes note and warning."""
+    """`tag("p", "text", class_="note")`. The page styles the classes note, warning and long."""
     written = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"' for key, value in attributes.items()
     )
@@ -146,16 +147,17 @@ def timeline(clips: Iterable[ClipScore], *, width: int = 900, height: int = 120,
         kinds[span][worse], heights[span][worse] = kind, bar
     edges = [0, *(np.flatnonzero((np.diff(kinds) != 0) | (np.diff(heights) != 0)) + 1).tolist(), width]
     outlines = ["", "", ""]
+    # A flag is a band along the top, so place tells it from a score as colour does. It keeps clear of a scale.
+    flag = (-14, 10) if axes else (0, height // 3)
     for left, right in pairwise(edges):
         if kinds[left] >= 0:
-            # A flag hangs from the top and a score rises from the bottom, so shape tells them apart as well.
-            top, bar = (0, height // 2) if kinds[left] == 2 else (height - heights[left], heights[left])
+            top, bar = flag if kinds[left] == 2 else (height - heights[left], heights[left])
             outlines[kinds[left]] += f"M{left} {top}h{right - left}v{bar}H{left}z"
     parts = [tag("rect", width=width, height=height, class_="plot")]
     parts += [tag("path", d=outline, class_=name) for name, outline in zip(_KINDS, outlines, strict=True) if outline]
     box = (0, 0, width, height)
     if axes:
-        box = (-30, -8, width + 60, height + 28)
+        box = (-30, -16, width + 60, height + 36)
         parts += [tag("text", q, x=-5, y=height - q * height // 100 + 4, text_anchor="end") for q in (0, 50, 100)]
         parts += [
             tag("text", clock(total_s * tick / 4), x=width * tick // 4, y=height + 15, text_anchor="middle")

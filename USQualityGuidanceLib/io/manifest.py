@@ -98,6 +98,8 @@ def read_manifest(path: AnyPath) -> list[ManifestRow]:
                 gaze_rect=row.text(columns["gaze_rect"]) or None,
                 other={key: row.text(name) for key, name in others.items()},
             )
+            if column_key(row.text(columns["path"])) in ("total", "totals", "sum") and not entry.path.exists():
+                raise row.error("is a row of totals, not a recording: remove it")
             rows += [replace(entry, path=file) for file in find_recordings(entry.path) or [entry.path]]
     if not rows:
         raise InputError(path, "lists no recordings")

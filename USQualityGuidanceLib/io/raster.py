@@ -2,13 +2,13 @@
 
 import os
 import tempfile
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
+from zlib_ng import zlib_ng as zlib  # It inflates twice as fast as the standard library.
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.io.pixels import Pixels
@@ -72,7 +72,7 @@ class Raster:
                     stream.verify()
         except EOFError:
             raise InputError(self.source, "is truncated: its pixels end before its last frame") from None
-        except zlib.error as error:
+        except zlib.error as error:  # type: ignore[misc]
             raise InputError(self.source, f"its compressed pixels are damaged ({error})") from error
 
     def _in_turn(self, stream: "_Plain | _Inflater", indices: Sequence[int]) -> Iterator[bytearray]:
@@ -121,7 +121,7 @@ class _Inflater:
         self._total = raster.frame_bytes * raster.count
         self._spacing = max(8 << 20, self._total // _BOOKMARKS)
         self._position = 0
-        self._zlib = zlib.decompressobj(_ZLIB_OR_GZIP)
+        self._zlib: Any = zlib.decompressobj(_ZLIB_OR_GZIP)
         self._pending = b""
         file.seek(raster.offset)
 

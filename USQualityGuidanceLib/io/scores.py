@@ -37,6 +37,8 @@ def read_scores(path: AnyPath) -> Iterator[ClipScore]:
     """Streams the clips, without their gaze maps."""
     with open_table(path, _FIRST) as table:
         for row in table.rows(skip_cut_end=True):
+            if not row.text("source"):
+                raise row.error("the source is empty")
             yield ClipScore(
                 source=row.text("source"),
                 first_frame=row.integer("first_frame"),

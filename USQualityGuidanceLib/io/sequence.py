@@ -26,9 +26,9 @@ class SequenceRecording(Recording):
     def __init__(self, path: Path, fps: float | None, configured: Mapping[str, Matrix]) -> None:
         header = read_header(path)
         self._raster = raster = header.raster
-        self._tracking = {key: texts for key, texts in header.frame_fields.items() if "Transform" in key}
         self._flips = _flips_to_mf(path, header.fields)
         raster.check_complete()
+        self._tracking = {key: texts for key, texts in header.frame_fields.items() if "Transform" in key}
         # PLUS writes one pixel a frame where it recorded tracking alone.
         count = raster.count if raster.width * raster.height > 1 else 0
         has_image = _statuses(header, "ImageStatus", count, True) & _statuses(header, "Status", count, True)

@@ -1,10 +1,10 @@
 """The text headers of MetaImage (.mha, .mhd) and NRRD (.nrrd, .nhdr) files, read to one form."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from USQualityGuidanceLib.io.pixels import check_size
 from USQualityGuidanceLib.io.raster import Raster
 
 MAX_HEADER_BYTES = 256 << 20
-_MAX_LINE_BYTES = 32 << 20
+_BLOCK_BYTES = 1 << 16
+_MAX_FIELDS = 500_000
 _MAX_FRAME_FIELDS = 1000
 
-_FRAME_FIELD = re.compile(r"Seq_Frame(\d{1,9})_(.+)")
+_META_END = re.compile(rb"ElementDataFile[ \t]*=.*\n?")
+_NRRD_END = re.compile(rb"\n\r?\n")
+_FRAME_LINE = re.compile(r"\n[ \t]*+Seq_Frame(\d{1,9})_([^\s:=]++)[ \t]*+:?=(.*)")
+_OTHER_LINE = re.compile(r"\n[ \t]*+(?!Seq_Frame\d|#)(\S.*)")
 _TYPES = {
     "u1": "met_uchar, uchar, unsigned char, uint8, uint8_t",
     "i1": "met_char, signed char, int8, int8_t",
@@ -39,66 +43,55 @@ class SequenceHeader:
     raster: Raster
     fields: dict[str, str]
     """Keys are in lower case without spaces, so both formats give "ultrasoundimagetype"."""
-    frame_fields: dict[str, dict[int, str]]
-    """Such as `frame_fields["Timestamp"][12]`."""
     time_axis: int | None
     """Its place among the file's axes."""
+    text: str = field(repr=False)
+
+    @cached_property
+    def frame_fields(self) -> dict[str, dict[int, str]]:
+        """Such as `frame_fields["Timestamp"][12]`. These are nearly all of a long header, so they are read last."""
+        found: dict[str, dict[int, str]] = defaultdict(dict)
+        for match in _FRAME_LINE.finditer(self.text):
+            index, name, value = match.groups()
+            found[name][int(index)] = value.strip()
+            if len(found) > _MAX_FRAME_FIELDS:
+                raise InputError(self.raster.source, f"has over {_MAX_FRAME_FIELDS} kinds of field for each frame")
+        return dict(found)
 
 
 def read_header(path: Path) -> SequenceHeader:
-    fields: dict[str, str] = {}
-    frame_fields: dict[str, dict[int, str]] = {}
-    with path.open("rb") as file:
-        is_nrrd = file.read(4) == b"NRRD"
-        file.seek(0)
-        for key, value in (_nrrd_pairs if is_nrrd else _meta_pairs)(path, file):
-            if match := _FRAME_FIELD.fullmatch(key):
-                frame_fields.setdefault(match[2], {})[int(match[1])] = value
-                if len(frame_fields) > _MAX_FRAME_FIELDS:
-                    raise InputError(path, f"has over {_MAX_FRAME_FIELDS} kinds of field for each frame")
-            else:
-                fields[key.lower().replace(" ", "")] = value
-        end = file.tell()
+    data = _header_bytes(path)
+    is_nrrd = data.startswith(b"NRRD")
+    text = "\n" + data.decode("utf-8-sig", "replace")
+    fields = {}
+    for count, match in enumerate(_OTHER_LINE.finditer(text)):
+        if count > _MAX_FIELDS:
+            raise InputError(path, f"has over {_MAX_FIELDS:,} fields in its header")
+        key, _, value = match[1].partition("=" if not is_nrrd else ":=" if ":=" in match[1] else ":")
+        fields["".join(key.lower().split())] = value.strip()
     try:
-        raster, time_axis = (_nrrd_raster if is_nrrd else _meta_raster)(path, fields, end)
+        raster, time_axis = (_nrrd_raster if is_nrrd else _meta_raster)(path, fields, len(data))
     except KeyError as error:
         raise InputError(path, f"is truncated or damaged: its header lacks the field {error}") from None
     except ValueError as error:
         raise InputError(path, f"has a damaged header: {error}") from error
-    return SequenceHeader(raster, fields, frame_fields, time_axis)
+    return SequenceHeader(raster, fields, time_axis, text)
 
 
-def _lines(path: Path, file: BinaryIO) -> Iterator[str]:
-    size = 0
-    while line := file.readline(_MAX_LINE_BYTES):
-        size += len(line)
-        if size > MAX_HEADER_BYTES or len(line) == _MAX_LINE_BYTES:
-            raise InputError(path, f"its header does not end within {size >> 20} MB")
-        yield line.decode("utf-8", "replace").lstrip("\ufeff").strip()
-
-
-def _meta_pairs(path: Path, file: BinaryIO) -> Iterator[tuple[str, str]]:
-    for line in _lines(path, file):
-        key, equals, value = line.partition("=")
-        if equals:
-            yield key.rstrip(), value.lstrip()
-            if key.rstrip() == "ElementDataFile":
-                return
-        elif line and not line.startswith(("#", "//")):
-            raise InputError(path, "is truncated or is not a MetaImage: its header has a line without '='")
-
-
-def _nrrd_pairs(path: Path, file: BinaryIO) -> Iterator[tuple[str, str]]:
-    lines = _lines(path, file)
-    next(lines)
-    for line in lines:
-        if not line:
-            return
-        if not line.startswith("#"):
-            key, colon, value = line.partition(":=" if ":=" in line else ":")
-            if not colon:
-                raise InputError(path, "is truncated or damaged: its header has a line without ':'")
-            yield key.rstrip(), value.lstrip()
+def _header_bytes(path: Path) -> bytearray:
+    """Up to the line that ends the header, or the end of a file that is all header."""
+    data = bytearray()
+    with path.open("rb") as file:
+        # Each block ends with a whole line, so the header's last line is never split between two.
+        while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+            searched = max(0, len(data) - 1)
+            data += block
+            if end := (_NRRD_END if data.startswith(b"NRRD") else _META_END).search(data, searched):
+                del data[end.end() :]
+                break
+            if b"\0" in block or len(data) > MAX_HEADER_BYTES:
+                raise InputError(path, "is damaged, or is neither MetaImage nor NRRD: its header does not end")
+    return data
 
 
 def _meta_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, int | None]:

@@ -57,7 +57,8 @@ def audit(
     _check_folder(folder)
     progress(0.0, "finding recordings")
     entries = list_entries([paths] if isinstance(paths, str | os.PathLike) else paths, manifest, fps)
-    loaded = QualityModel.load(model)
+    # Where this process scores, decoding takes the other half of the cores.
+    loaded = QualityModel.load(model, max(1, usable_cores() // 2))
     folder.mkdir(parents=True, exist_ok=True)
     with Journal(folder) as journal:
         run = _Run(entries, loaded, journal, progress)

@@ -9,6 +9,7 @@ from USQualityGuidanceLib.core.errors import Cancelled, InputError, UsqgError
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress, no_progress
+from USQualityGuidanceLib.io.read_ahead import ReadAhead
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.io.scores import COLUMNS
@@ -48,7 +49,7 @@ class Outcome:
         plain = json.loads(text)
         info = plain["info"] and RecordingInfo(**plain["info"] | {"problems": tuple(plain["info"]["problems"])})
         rows: list[dict[str, Any]] = [dict(zip(COLUMNS, ["", *values], strict=True)) for values in plain["clips"]]
-        clips = [ClipScore(**row | {"state": State(row["state"])}) for row in rows]
+        clips = [ClipScore(state=State(row.pop("state")), **row) for row in rows]
         return cls(**plain | {"info": info, "clips": clips})
 
 
@@ -56,6 +57,8 @@ def score_job(job: Job, model: QualityModel, threads: int = 0, progress: Progres
     """A file that fails halfway keeps none of its clips: the damage may reach back before where it showed."""
     try:
         recording = open_recording(job.path, fps=job.fps, threads=threads)
+        if threads != 1 and recording.info.frames > 1:
+            recording = ReadAhead(recording)
         clips = [replace(clip, gaze=()) for clip in score_recording(recording, model, progress=progress)]
         return Outcome(None, recording.info, recording_hash(job.path), clips, recording.subject)
     except Cancelled:

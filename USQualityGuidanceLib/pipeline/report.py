@@ -1,5 +1,6 @@
 """An audit's `report.html`."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,7 +33,7 @@ class Report:
         self._lines: list[_Line] = []
 
     def add(self, file: AuditedFile, clips: Sequence[ClipScore]) -> None:
-        timeline = html.timeline(clips, width=240, height=30, axes=False)
+        timeline = html.timeline(clips, width=180, height=30, axes=False)
         picture = _picture(file, clips) if self._with_frames else html.Markup()
         self._lines.append(_Line(_notes(file, clips), timeline, picture))
 
@@ -75,8 +76,10 @@ class Report:
 
     def _recordings(self, files: Sequence[AuditedFile]) -> html.Markup:
         """Columns that would be empty are left out."""
+        shared = os.path.commonprefix([file.source for file in files])
+        folder = shared[: shared.rfind(os.sep) + 1]
         columns: dict[str, Sequence[object]] = {
-            "File": [file.source for file in files],
+            "File": [html.tag("span", file.source.removeprefix(folder), class_="long") for file in files],
             **{label.title(): [getattr(file, label) for file in files] for label in _LABELS},
             "Length": [html.Number(f.duration_s, html.clock(f.duration_s)) if f.duration_s else None for f in files],
             "Scored": [html.number(file.scored) for file in files],
@@ -85,10 +88,11 @@ class Report:
             "Median quality": [html.number(file.median_quality) for file in files],
             "Timeline": [line.timeline for line in self._lines],
             "Worst clip": [line.picture for line in self._lines],
-            "Notes": [line.notes for line in self._lines],
+            "Notes": [line.notes and html.tag("span", line.notes, class_="long") for line in self._lines],
         }
         shown = {name: cells for name, cells in columns.items() if any(cells)}
-        return html.table(list(shown), zip(*shown.values(), strict=True), id="recordings")
+        table = html.table(list(shown), zip(*shown.values(), strict=True), id="recordings")
+        return html.join([folder and html.tag("p", f"In {folder}", class_="note"), table])
 
 
 def _share(part: int, whole: int) -> html.Number:
