@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 
-from USQualityGuidanceLib.io.igtl_client import LOOPBACK, IgtlClient, LinkChange
+from USQualityGuidanceLib.io.igtl_address import LOOPBACK
+from USQualityGuidanceLib.io.igtl_client import IgtlClient, LinkChange
 from USQualityGuidanceLib.io.igtl_content import POSE_KINDS, read_image, read_poses, read_text
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1

@@ -12,7 +12,8 @@ import pyigtl
 import pytest
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.io.igtl_client import LOOPBACK, IgtlClient
+from USQualityGuidanceLib.io.igtl_address import LOOPBACK
+from USQualityGuidanceLib.io.igtl_client import IgtlClient
 from USQualityGuidanceLib.io.igtl_content import (
     image_message,
     read_image,

@@ -20,7 +20,8 @@ from support.streams import (
 )
 
 from USQualityGuidanceLib.io import igtl_client
-from USQualityGuidanceLib.io.igtl_client import LOOPBACK, IgtlClient
+from USQualityGuidanceLib.io.igtl_address import LOOPBACK
+from USQualityGuidanceLib.io.igtl_client import IgtlClient
 from USQualityGuidanceLib.io.igtl_content import image_message, string_message, transform_message
 from USQualityGuidanceLib.io.igtl_framing import Message, MessageReader, pack
 from USQualityGuidanceLib.pipeline.live_intake import Intake

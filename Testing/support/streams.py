@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.io.igtl_client import LOOPBACK
+from USQualityGuidanceLib.io.igtl_address import LOOPBACK
 from USQualityGuidanceLib.io.igtl_content import image_message, transform_message
 from USQualityGuidanceLib.io.igtl_framing import pack
+from USQualityGuidanceLib.io.recording import Recording
 
 PATIENCE_S = 120
 EPOCH_S = 1_700_000_000
@@ -123,3 +124,13 @@ def running(out, port, **options):
     assert not thread.is_alive()
     if run.error is not None:
         raise run.error
+
+
+class Frames(Recording):
+    """Frames that were rendered once, to be served many times."""
+
+    def __init__(self, recording):
+        self.info, self._frames = recording.info, list(recording.frames())
+
+    def frames(self, start=0, stop=None):
+        return iter(self._frames[start:stop])

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from USQualityGuidanceLib.cli.interruption import interruption
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
-from USQualityGuidanceLib.io.igtl_client import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, LiveSummary
 from USQualityGuidanceLib.pipeline.debrief import debrief
 from USQualityGuidanceLib.pipeline.live import live, preflight

@@ -3,7 +3,7 @@
 import argparse
 
 from USQualityGuidanceLib.cli.interruption import interruption
-from USQualityGuidanceLib.io.igtl_client import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.replay import replay
 

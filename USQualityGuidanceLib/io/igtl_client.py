@@ -6,12 +6,10 @@ import struct
 import time
 from dataclasses import dataclass
 
-from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.io.igtl_address import check_port
 from USQualityGuidanceLib.io.igtl_content import status_message
 from USQualityGuidanceLib.io.igtl_framing import BadMessage, Message, MessageReader, pack
 
-DEFAULT_PORT = 18944
-LOOPBACK = "127.0.0.1"
 RETRY_S = 0.2
 CONNECT_TIMEOUT_S = 1.0
 STALL_S = 3.0
@@ -29,11 +27,6 @@ _KEEP_ALIVE = {"TCP_KEEPIDLE": 1, "TCP_KEEPALIVE": 1, "TCP_KEEPINTVL": 1, "TCP_K
 class LinkChange:
     connected: bool
     cause: str = ""
-
-
-def check_port(port: int, lowest: int = 1) -> None:
-    if not lowest <= port <= 65535:
-        raise UsageError(f"a port is a number from 1 to 65535, not {port}")
 
 
 class IgtlClient:

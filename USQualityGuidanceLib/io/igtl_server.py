@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from USQualityGuidanceLib.core.errors import UsqgError
-from USQualityGuidanceLib.io.igtl_client import LOOPBACK, check_port
+from USQualityGuidanceLib.io.igtl_address import LOOPBACK, check_port
 from USQualityGuidanceLib.io.igtl_content import status_message
 from USQualityGuidanceLib.io.igtl_framing import Message, MessageReader, pack
 

@@ -13,7 +13,8 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
-from USQualityGuidanceLib.io.igtl_client import DEFAULT_PORT, LOOPBACK, IgtlClient
+from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl_client import IgtlClient
 from USQualityGuidanceLib.io.live_summary import LiveSummary
 from USQualityGuidanceLib.io.transforms import read_configuration
 from USQualityGuidanceLib.pipeline.debrief import debrief

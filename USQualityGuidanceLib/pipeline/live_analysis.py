@@ -65,7 +65,7 @@ class LiveQuality:
         index = (clip.last_frame or 0) + self._recent[-1].part.first_frame
         last = min(self._recent, key=lambda recorded: abs(recorded.live.frame.index - index)).live
         time_s = last.frame.time_s or 0.0
-        self._outlets.tell(LiveClip(clip, last.arrived_s))
+        self._outlets.tell(LiveClip(clip, last.frame.pixels.shape, last.arrived_s))
         self._outlets.recorder.add_clip(clip)
         self.clips += 1
         if clip.flagged is False and self.time_to_plane_s is None:
@@ -86,7 +86,7 @@ class LiveGuidance:
         self.path = PathLength(step_mm=5.0)
 
     def aim_at(self, name: str | None) -> None:
-        target = None if name is None else self._locator.landmarks.target(name)
+        target = self._locator.landmarks.target(name) if name else None
         if target is not self.target:
             self.target, self.time_to_target_s = target, None
 

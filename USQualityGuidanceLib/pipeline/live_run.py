@@ -38,7 +38,7 @@ class LiveRun:
         patience_s: float = PATIENCE_S,
     ) -> None:
         """`tell` is called from several threads, and must not wait. `run` must follow."""
-        if steering.target is not None:
+        if steering.target:
             locator.landmarks.target(steering.target)
         self._intake, self._tell, self._patience_s = intake, tell, patience_s
         self._names = model.name, locator.landmarks.name

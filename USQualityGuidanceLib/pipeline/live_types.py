@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
+from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
 
 if TYPE_CHECKING:
     from USQualityGuidanceLib.guidance.directions import Directions
+    from USQualityGuidanceLib.pipeline.set_overview import SetOverview
 
 SIMULATED_KEY = "USQGSimulated"
 DOPPLER_KEY = "USQGDoppler"
@@ -126,6 +128,7 @@ class LivePose:
 @dataclass(frozen=True, eq=False)
 class LiveClip:
     clip: ClipScore
+    shape: tuple[int, ...]
     arrived_s: float
     """That of the clip's last frame."""
 
@@ -143,7 +146,36 @@ class Steering:
     """What the user may change during a run."""
 
     target: str | None = None
+    """None, like an empty name, aims at no plane."""
     exam: bool = False
+
+
+class Way(StrEnum):
+    SERVER = "server"
+    NODES = "nodes"
+    REHEARSAL = "rehearsal"
+
+
+@dataclass(frozen=True)
+class LiveRequest:
+    """What the panel asks of its worker."""
+
+    way: Way = Way.SERVER
+    host: str = LOOPBACK
+    port: int = DEFAULT_PORT
+    model: str = "transventricular"
+    landmarks: str = "head"
+    config: str | None = None
+    image: str | None = None
+    frames: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class LiveStart:
+    """The worker is ready for frames."""
+
+    overview: "SetOverview | None" = None
+    target: str = ""
 
 
 LiveEvent = LiveStatus | Preflight | LiveImage | LivePose | LiveClip | BestClip

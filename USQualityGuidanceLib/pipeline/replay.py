@@ -10,7 +10,7 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import probe_to_model
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
-from USQualityGuidanceLib.io.igtl_client import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.igtl_content import image_message, string_message, transform_message
 from USQualityGuidanceLib.io.igtl_framing import Message
 from USQualityGuidanceLib.io.igtl_server import IgtlServer

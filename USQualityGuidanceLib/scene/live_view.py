@@ -1,0 +1,171 @@
+"""The bedside views: the stream's image with its gaze map, and state, quality and directions in large letters."""
+
+from typing import Any
+
+import numpy as np
+
+from USQualityGuidanceLib.core.results import GazeMap, PoseEstimate
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.pipeline.live_board import LiveBoard, age_words
+from USQualityGuidanceLib.pipeline.live_types import LinkState, LivePose
+from USQualityGuidanceLib.pipeline.set_overview import SetOverview
+from USQualityGuidanceLib.scene import palette
+from USQualityGuidanceLib.scene.caption import Caption
+from USQualityGuidanceLib.scene.guidance_display import GuidanceDisplay
+from USQualityGuidanceLib.scene.nodes import (
+    UPRIGHT,
+    ensure_node,
+    in_scene,
+    remove_nodes,
+    set_pixels,
+    show_as_grey,
+    to_vtk,
+)
+from USQualityGuidanceLib.scene.palette import Colour
+from USQualityGuidanceLib.scene.slice_display import SliceDisplay
+from USQualityGuidanceLib.scene.stage import Layout, Stage
+
+STATE_COLOURS: dict[LinkState, Colour] = {
+    LinkState.CONNECTING: palette.GREY,
+    LinkState.LIVE: palette.GREEN,
+    LinkState.FROZEN: palette.SKY,
+    LinkState.SILENT: palette.YELLOW,
+    LinkState.DISCONNECTED: palette.PURPLE,
+    LinkState.TOOL_LOST: palette.ORANGE,
+}
+
+
+def quality_words(board: LiveBoard, now_s: float) -> tuple[str, str, Colour]:
+    """A headline, a line with the result's age, and their colour. An old score is grey and called the last."""
+    if board.clip is None:
+        return "No score", "A clip takes 2 s", palette.GREY
+    clip, age = board.clip.clip, age_words(now_s - board.clip.arrived_s)
+    words = f"{palette.verdict_of(clip)}, {'before the freeze, ' * clip.before_freeze}{age}"
+    if clip.quality is None:
+        return "No score", words, palette.GREY
+    if board.fresh_clip(now_s) is None:
+        return f"Last: {clip.quality:.0f}", words, palette.GREY
+    return f"Quality {clip.quality:.0f}", words, palette.colour_of(clip)
+
+
+class LiveView:
+    """The image has a node of its own and is drawn in its own plane, so it stays upright however the probe turns."""
+
+    def __init__(self, stage: Stage, display: SliceDisplay) -> None:
+        self._stage, self._display = stage, display
+        self.volume: Any = None
+        self.guidance = GuidanceDisplay(stage)
+        self.headline, self.verdict = Caption(stage, (0, 1), 40), Caption(stage, (0, 1), 18)
+        self.state, self.cause = Caption(stage, (0, 0), 30), Caption(stage, (0, 0), 14)
+        self.pose_age = Caption(stage, (0, 0), in_3d=True)
+        self.pose_age.actor.GetPositionCoordinate().SetValue(12, 40)
+        self._gaze: GazeMap | None = None
+        self._pose: LivePose | None = None
+        self._prepared: SetOverview | None = None
+        self._widths: tuple[int, int] | None = None
+        display.changed.connect(self._note_owner)
+
+    @property
+    def showing(self) -> bool:
+        """False while another tab has the slice view. The stream is then neither drawn nor disturbed."""
+        return self.volume is not None and self._display.volume is self.volume
+
+    def take_over(self, overview: SetOverview | None, target: str, exam: bool) -> None:
+        """Shows the stream, and sets up or hides the guidance."""
+        if not in_scene(self.volume):
+            self.volume = ensure_node(self._stage.scene, "vtkMRMLScalarVolumeNode", "live", "Live ultrasound")
+            self.volume.SetIJKToRASMatrix(to_vtk(UPRIGHT))
+            show_as_grey(self.volume)
+            for node in (self.volume, self.volume.GetDisplayNode()):
+                node.SetSaveWithScene(False)
+        if not self.showing:
+            self._display.show(self.volume)
+            self._gaze = None
+        self._pose = None
+        self.pose_age.show("")
+        self._stage.set_layout(Layout.SLICE if exam else Layout.SLICE_AND_3D)
+        if exam or overview is None:
+            self.guidance.hide()
+        else:
+            self.guidance.show_set(overview, landmarks=not overview.placed)
+            self.guidance.show_target(overview.targets.get(target))
+            self.guidance.show_pose(None)
+            if overview is not self._prepared:
+                self._prepare(overview)
+
+    def draw_image(self, board: LiveBoard) -> None:
+        if self.showing and board.image is not None and in_scene(self.volume):
+            set_pixels(self.volume, board.image.pixels)
+
+    def draw_words(self, board: LiveBoard, now_s: float, *, gaze: bool) -> None:
+        if not self.showing:
+            return
+        self._fit_letters()
+        headline, verdict, colour = quality_words(board, now_s)
+        self.headline.show(headline, colour)
+        self.verdict.show(verdict, colour)
+        state, cause = board.state(now_s)
+        self.state.show(state.words, STATE_COLOURS[state])
+        self.cause.show(cause[:80])
+        self._display.simulated_label.show("SIMULATED" * board.simulated, palette.PURPLE)
+        if (newest := board.gaze(now_s) if gaze else None) is not self._gaze:
+            self._gaze = newest
+            self._display.show_gaze(newest)
+
+    def draw_guidance(self, board: LiveBoard, now_s: float) -> None:
+        if not self.showing:
+            return
+        live = board.fresh_pose(now_s)
+        words = "" if board.pose is None else age_words(now_s - board.pose.arrived_s)
+        self.pose_age.show(words if live or not words else f"No pose: the last was {words}", palette.GREY)
+        if live is not self._pose:
+            self._pose = live
+            if live is None:
+                self.guidance.show_pose(None)
+            else:
+                pixels = board.image.pixels if board.image and board.image.pixels.shape == live.shape else None
+                self.guidance.show_pose(live.pose, live.shape, pixels, live.directions, simulated=board.simulated)
+
+    def close(self) -> None:
+        """Leaves no node or word of the stream."""
+        if self.showing:
+            self.guidance.show_pose(None)
+            self._display.show(None)
+        volume, self.volume = self.volume, None
+        self._note_owner()
+        remove_nodes(volume)
+
+    def _prepare(self, overview: SetOverview) -> None:
+        """Makes every node now. A node's first showing takes longer than a frame may."""
+        from USQualityGuidanceLib.guidance.directions import directions_to
+
+        picture, pose = np.zeros((8, 8), np.uint8), np.eye(4)
+        way = next((directions_to(target, pose, picture.shape) for target in overview.targets.values()), None)
+        self.guidance.show_pose(PoseEstimate(0, 0.0, State.OK, 0.0, (), pose, pose), picture.shape, picture, way)
+        self.guidance.show_pose(None)
+        self.guidance.reset_view()
+        self._prepared = overview
+
+    def _note_owner(self) -> None:
+        if not self.showing:
+            for caption in (self.headline, self.verdict, self.state, self.cause, self.pose_age):
+                caption.show("")
+            self.guidance.forget()
+
+    def _fit_letters(self) -> None:
+        """Letters grow with the views, so that a large screen can be read from further away."""
+        widths = (self._stage.slice_renderer.GetSize()[0], self._stage.three_d_renderer.GetSize()[0])
+        if widths == self._widths:
+            return
+        self._widths = widths
+        large = min(max(widths[0] // 11, 22), 96)
+        small = max(large * 2 // 5, 12)
+        for caption, size, height in (
+            (self.headline, large, -12),
+            (self.verdict, small, -22 - 1.3 * large),
+            (self.state, large * 3 // 4, 72),
+            (self.cause, 14, 44),
+        ):
+            caption.actor.GetTextProperty().SetFontSize(size)
+            caption.actor.GetPositionCoordinate().SetValue(12, height)
+        self.guidance.directions_label.actor.GetTextProperty().SetFontSize(min(max(widths[1] // 23, 14), 48))
