@@ -140,6 +140,15 @@ def test_a_user_makes_a_set_names_a_plane_and_places_the_set_on_the_model(
             stage.slice_view, *geometry.transform_points(world_to_view @ model_to_world, [structures_mm[name]])[0, :2]
         )
         wait_until(lambda count=count: len(tab.placer.pairs) == count, 20)
+    choose(tab.placer.structure, "a point that I click on the model")
+    tab.placer.mark_button.click()
+    scalp_mm = np.array([-30.7, 0, 4])
+    click(stage.slice_view, *geometry.transform_points(world_to_view @ model_to_world, [scalp_mm])[0, :2])
+    wait_until(lambda: tab.display.is_shown("fetus"), 20)
+    assert not tab.display.is_shown("tracked probe"), "it is not in the model's frame yet"
+    click_in_3d(stage, scalp_mm, (-300, 0, 4))
+    wait_until(lambda: len(tab.placer.pairs) == 4, 20)
+    assert tab.placer.pairs[-1][2] == pytest.approx(scalp_mm, abs=2) and not tab.display.is_shown("fetus")
     press(tab.placer.place_button)
     assert tab.sets.currentText() == f"{folder.name}-placed" and not load_set(folder).placed
     assert tab.display.is_shown("fetus") and tab.display.is_shown("probe")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.types import Matrix, Points
-from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.guidance.storage import is_set, load_set
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.pipeline import landmarks as making
 from USQualityGuidanceLib.pipeline.locating import locate_recording, open_locator
 from USQualityGuidanceLib.pipeline.pose_table import PoseTable

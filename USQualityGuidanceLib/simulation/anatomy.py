@@ -112,4 +112,4 @@ class Fetus:
         return np.array([leg.root, leg.joint])
 
     def _placed(self, frame: Matrix, point: ArrayLike) -> Points:
-        return geometry.transform_points(frame, [point])[0] * self.scale
+        return geometry.transform_points(frame, np.atleast_2d(point))[0] * self.scale

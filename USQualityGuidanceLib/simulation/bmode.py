@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from USQualityGuidanceLib.core.types import Floats
+from USQualityGuidanceLib.simulation.solids import Field
 
 _BONE_LOSS_PER_MM = 0.26
 _TISSUE_LOSS_PER_MM = 0.022
@@ -14,7 +14,7 @@ _BEAM_WIDTH_MM = 0.6
 _PULSE_MM = 0.25
 
 
-def echoes(echo: Floats, specular: Floats, bone: Floats, grain: Floats, step_mm: float) -> Floats:
+def echoes(echo: Field, specular: Field, bone: Field, grain: Field, step_mm: float) -> Field:
     """`echo`, `specular` and `bone` are as in `Tissue`; `grain` is unit noise that stays with the tissue."""
     loss = np.cumsum(bone * _BONE_LOSS_PER_MM + echo * _TISSUE_LOSS_PER_MM - _COMPENSATION_PER_MM, axis=0) * step_mm
     reaching = np.exp(-np.maximum(_blur(loss, 1.2 / step_mm, 0.1), -0.25))
@@ -27,12 +27,12 @@ def echoes(echo: Floats, specular: Floats, bone: Floats, grain: Floats, step_mm:
     return (reflected * (1 + speckle * (1 - 0.6 * specular)) + 0.02 * speckle) * reaching + 0.012
 
 
-def _facing(specular: Floats, step_mm: float) -> Floats:
+def _facing(specular: Field, step_mm: float) -> Field:
     """The squared cosine between the beam and a reflector's normal, from the structure tensor."""
     down, across = (cv2.Sobel(specular, cv2.CV_32F, dx, 1 - dx) ** 2 for dx in (0, 1))
     down, across = (_blur(energy, 0.8 / step_mm, 0.8 / step_mm) for energy in (down, across))
     return down / (down + 2 * across + 1e-3)
 
 
-def _blur(field: Floats, across_px: float, down_px: float) -> Floats:
+def _blur(field: Field, across_px: float, down_px: float) -> Field:
     return cv2.GaussianBlur(field, (0, 0), across_px, sigmaY=down_px)

@@ -108,8 +108,8 @@ def _digits(limb: Limb) -> list[tuple[Points, Points]]:
     if limb.is_leg:
         bases = [limb.end + (0.82 + 0.02 * k) * along + 3.2 * k * across for k in range(-2, 3)]
         return [(base, base + 0.17 * along) for base in bases]
-    bases = [(limb.end + 0.55 * along + 3.7 * k * across, k) for k in (-1.5, -0.5, 0.5, 1.5)]
-    fingers = [(base, base + (0.47 - 0.05 * abs(k)) * along + k * across + 4 * out) for base, k in bases]
+    knuckles = [(limb.end + 0.55 * along + 3.7 * k * across, k) for k in (-1.5, -0.5, 0.5, 1.5)]
+    fingers = [(base, base + (0.47 - 0.05 * abs(k)) * along + k * across + 4 * out) for base, k in knuckles]
     return [*fingers, (limb.end + 0.2 * along + 4 * across, limb.end + 0.5 * along + 12 * across + 3 * out)]
 
 

@@ -22,7 +22,7 @@ def simulate_gaze(path: ProbePath, shape: Shape, structures_mm: Points, rng: np.
         duration_s = 0.15 if blink else 0.12 + rng.gamma(2.0, 0.14)
         stop = max(start + 1, int(np.searchsorted(path.times_s, path.times_s[start] + duration_s)))
         if not blink:
-            model_to_image = np.linalg.inv(path.image_to_model[start:stop])
+            model_to_image = np.linalg.inv(path.image_to_model[start:stop]).astype(float)
             point_mm = _fixation(path.image_to_model[start], shape, structures_mm, rng)
             followed = geometry.transform_points(model_to_image, [point_mm])[:, 0, :2]
             gaze[start:stop] = np.clip(followed + rng.normal(0, 0.003 * shape[1], followed.shape), 0, last)

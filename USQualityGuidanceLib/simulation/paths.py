@@ -71,7 +71,7 @@ def random_poses(
     centre: Matrix, shape: Shape, count: int, rng: np.random.Generator, ranges: ArrayLike = HEAD_RANGES
 ) -> Matrix:
     """Independent poses, uniform within `ranges` of `centre`."""
-    return offset_poses(centre, shape, rng.uniform(-1, 1, (count, 6)) * ranges)
+    return offset_poses(centre, shape, rng.uniform(-1, 1, (count, 6)) * np.asarray(ranges))
 
 
 def wandering_path(
@@ -86,7 +86,7 @@ def wandering_path(
 ) -> ProbePath:
     """A smooth path that spreads evenly within `ranges` of `centre` and changes course about every `turn_s`."""
     times_s = np.arange(round(duration_s * fps)) / fps
-    offsets = _wander(times_s, turn_s, rng) * ranges
+    offsets = _wander(times_s, turn_s, rng) * np.asarray(ranges)
     return ProbePath(times_s, offset_poses(centre, shape, offsets), (Phase.SEARCH,) * len(times_s))
 
 
@@ -115,7 +115,7 @@ def hand_path(
     away[:, 2] = rng.choice([-1, 1]) * (0.65 + 0.4 * away[:, 2])
     remaining = 1 - ease((moving_s + 1e-6 - ends_s[0]) / max(timing.approach_s, 1e-9))
     hand = _wander(moving_s, 1.3, rng) * _DRIFT + _wander(moving_s, 0.06, rng) * _TREMOR
-    offsets = away * ranges * remaining[:, None] + hand * unsteadiness
+    offsets = away * np.asarray(ranges) * remaining[:, None] + hand * unsteadiness
     return ProbePath(times_s, offset_poses(target, shape, offsets), phases)
 
 

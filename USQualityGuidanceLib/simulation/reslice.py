@@ -75,7 +75,7 @@ class Volume:
 
     def _echo(self, image_to_model: Matrix, shape: Shape, look: Look) -> Floats:
         x, y = np.arange(shape[1], dtype=np.float32)[None], np.arange(shape[0], dtype=np.float32)[:, None]
-        image_to_ijk = np.linalg.solve(self.ijk_to_model, image_to_model)
+        image_to_ijk = np.linalg.solve(self.ijk_to_model, image_to_model).astype(float)
         grey, trust = self._tissue.sample(image_to_ijk, x, y)
         level = self._surround.sample(image_to_ijk / _COARSE, x, y)[0] if look.fill_grey is None else look.fill_grey
         grain, patches = tissue_noise(image_to_model, x, y, 0.8, look.texture_seed)

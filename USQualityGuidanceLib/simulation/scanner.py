@@ -29,7 +29,8 @@ class Probe:
         y = (np.arange(shape[0]) * spacing_mm[1]).astype(np.float32)[:, None]
         half_face, radius, apex, reach = self._layout(shape, spacing_mm)
         if not radius:
-            return np.broadcast_to(x / half_face, shape), np.broadcast_to((y - apex) / reach, shape)
+            beam, depth = (np.broadcast_to(axis, shape) for axis in (x / half_face, (y - apex) / reach))
+            return beam.astype(np.float32), depth.astype(np.float32)
         y = y - apex
         return np.arctan2(x, y) / float(np.radians(self.half_angle_deg)), (np.sqrt(x * x + y * y) - radius) / reach
 

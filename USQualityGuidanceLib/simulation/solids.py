@@ -4,14 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import Floats, Matrix, Points
 
-Distance = Callable[[Floats, Floats, Floats], Floats]
+Field = NDArray[Any]
+"""Single precision; the type is open because NumPy's stubs widen it at every product with a Python number."""
+
+Distance = Callable[[Field, Field, Field], Field]
 """Takes x, y and z that broadcast against each other."""
 
 

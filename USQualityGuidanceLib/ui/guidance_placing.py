@@ -82,7 +82,7 @@ class SetPlacer:
         if pose is None or display.follower.shape is None:
             self.bar.notice.warn("This frame has no pose: mark the point in one that has.")
             return
-        pixel = geometry.transform_points(np.linalg.inv(pixel_to_world(display.volume)), [world_mm])[0] * (1, 1, 0)
+        pixel = np.linalg.solve(pixel_to_world(display.volume), [*world_mm, 1])[:3] * (1, 1, 0)
         if (pixel[:2] < -0.5).any() or (pixel[:2] > display.follower.shape[::-1]).any():
             self.bar.notice.warn("That point is outside the image.")
             return
@@ -116,7 +116,7 @@ class MeshChooser:
         self.file.on_chosen(self.load)
         self.convention = combo(_CONVENTIONS)
         self.convention.setToolTip("For a file that does not name its own convention. Slicer assumes LPS.")
-        connect(self.convention.activated, lambda: self.file.path and self.load())
+        connect(self.convention.activated, lambda: self.load() if self.file.path else None)
         self.align_button = button(
             "Align…", lambda: self._align([]), "Fits the mesh to the shipped sets by four clicks"
         )
@@ -131,7 +131,8 @@ class MeshChooser:
         except UsqgError as error:
             self.notice.warn(str(error))
             return
-        self._finish(mesh, "" if path is None else "If the mesh is not in the model's frame, press Align.")
+        advice = "It shows with any set that is placed on the model. If it is in another frame, press Align."
+        self._finish(mesh, "" if path is None else advice)
 
     def _use_phantom(self) -> None:
         self.file.set(None)

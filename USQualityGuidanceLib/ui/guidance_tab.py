@@ -148,8 +148,8 @@ class GuidanceTab(Tab):
             from USQualityGuidanceLib.guidance.directions import directions_to
 
             directions = directions_to(target, estimate.image_to_model, shape)
-        frame = next(recording.frames(estimate.frame, estimate.frame + 1), None)
-        self.display.show_pose(estimate, shape, frame and frame.pixels, directions, simulated=recording.info.simulated)
+        pixels = next((frame.pixels for frame in recording.frames(estimate.frame, estimate.frame + 1)), None)
+        self.display.show_pose(estimate, shape, pixels, directions, simulated=recording.info.simulated)
         self.readout.show(estimate, session.overview, directions, tracked=bool(recording.info.tracked_frames))
 
     def _fill_controls(self) -> None:
