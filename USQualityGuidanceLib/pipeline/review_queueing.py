@@ -123,7 +123,7 @@ def _copy(
 ) -> tuple[Path, list[ClipScore]]:
     """The copy, and the scores of the frames that it holds, in its own frame numbers."""
     folder.mkdir(parents=True, exist_ok=True)
-    numbers = []
+    numbers: list[int] = []
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         with PlusWriter(Path(scratch, "copy.mha"), simulated=recording.info.simulated) as writer:
             for frame in recording.frames():

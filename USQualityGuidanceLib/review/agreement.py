@@ -73,7 +73,7 @@ def analysis_weights(queue: Queue, rated: set[ClipKey]) -> dict[ClipKey, float]:
 
     The queue's order is random, so the clips rated so far are a random sample of their kind, and share its total.
     """
-    weights = {}
+    weights: dict[ClipKey, float] = {}
     for flagged, total in ((True, queue.flagged_total), (False, queue.unflagged_total)):
         clips = [clip for clip in queue.clips if clip.segment.flagged == flagged and clip.key in rated]
         weights |= {clip.key: clip.segment.length * total / len(clips) for clip in clips}

@@ -79,11 +79,9 @@ def compare(clips: Sequence[HeldOutClip]) -> Comparison:
 
     def figures(judgements: Sequence[Judgement]) -> ModelFigures:
         def share(rejected: bool) -> Estimate | None:
-            rows = np.flatnonzero(bad == rejected)
-            hits, unit = (
-                [judgements[row].flagged == rejected for row in rows],
-                float(weights[rows].sum()) / max(1, len(rows)),
-            )
+            rows = np.flatnonzero(bad == rejected).tolist()
+            hits = [judgements[row].flagged == rejected for row in rows]
+            unit = float(weights[rows].sum()) / max(1, len(rows))
             return weighted_share(hits, weights[rows].tolist(), [subjects[row] for row in rows], (unit, unit))
 
         auc = weighted_auc(bad, _anomalies(judgements), weights) if both_kinds else None

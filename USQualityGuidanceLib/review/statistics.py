@@ -31,7 +31,7 @@ class Estimate:
     """Whether the interval comes from resampling "subjects" or "clips"."""
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; {self.clips} clips)"
+        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; n = {self.clips})"
 
 
 def cohen_kappa(first: Sequence[str], second: Sequence[str], subjects: Sequence[object]) -> Estimate | None:
