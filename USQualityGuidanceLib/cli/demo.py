@@ -32,9 +32,8 @@ def run(args: argparse.Namespace) -> int:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 pictures = process.submit(_save_views, result).result()
         except (BrokenProcessPool, ImportError) as error:
-            notes.append(
-                f"The views could not be drawn ({error}). On Debian or Ubuntu, install libegl1 and libgl1-mesa-dri."
-            )
+            cause = str(error) if isinstance(error, ImportError) else "they need OpenGL"
+            notes.append(f"The views were not drawn: {cause}. On Debian or Ubuntu, install libegl1 libgl1-mesa-dri.")
             return []
         notes.append(f"To explore the scene, run: usqg view {args.out / 'scene.mrb'}")
         return pictures

@@ -30,9 +30,10 @@ class Probe:
         half_face, radius, apex, reach = self._layout(shape, spacing_mm)
         if not radius:
             beam, depth = (np.broadcast_to(axis, shape) for axis in (x / half_face, (y - apex) / reach))
-            return beam.astype(np.float32), depth.astype(np.float32)
-        y = y - apex
-        return np.arctan2(x, y) / float(np.radians(self.half_angle_deg)), (np.sqrt(x * x + y * y) - radius) / reach
+        else:
+            beam = np.arctan2(x, y - apex) / float(np.radians(self.half_angle_deg))
+            depth = (np.sqrt(x * x + (y - apex) ** 2) - radius) / reach
+        return beam.astype(np.float32, copy=False), depth.astype(np.float32, copy=False)
 
     def pixels(self, beam: Floats, depth: Floats, shape: Shape, spacing_mm: tuple[float, float]) -> Floats:
         """The inverse of `beams`: (column, row), stacked on the first axis."""
