@@ -8,8 +8,9 @@ import numpy as np
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.coverage import gaps_mm
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL
-from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Target, fit_placement
+from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.storage import is_set, load_set, shipped_sets
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.landmarks import PAIR_COLUMNS, landmarks, read_point_pairs, write_set
 

@@ -51,8 +51,8 @@ def run(args: argparse.Namespace) -> int:
             args.out / "directions.csv", ("frame", "distance_mm", "angle_deg", "directions", "simulated"), advice
         )
     print(f"{args.out / 'poses.csv'}: {', '.join(f'{count} {state}' for state, count in states.most_common())}")
-    for problem in info.problems:
-        print(f"  {problem}")
+    if info.frames > 1 and info.duration_s is None:
+        print("The file has no frame times, so each frame was located alone. Give --fps to filter over time.")
     if states[State.UNKNOWN] > states[State.OK]:
         hint = "--landmarks phantom" if info.simulated and args.landmarks == DEFAULT_SET else "`usqg landmarks`"
         print(f"Most frames are unlike the set {locator.landmarks.name}. For other anatomy, use {hint}.")

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix, Progress, no_progress
 from USQualityGuidanceLib.guidance.descriptor import HEAD, MIRRORED_HEAD, PHANTOM, GuidanceModel, shrink
@@ -18,13 +19,21 @@ MAX_LANDMARKS = 50_000
 DEFAULT_MAX_LANDMARKS = 12_000
 _GAP = 0.01
 """By default, a frame becomes a landmark unless its corners are within this share of its width of another's."""
-_VIEWS_WANTED = 8000
-_MOST_COPIES = 8
+_VIEWS_WANTED = 10_000
+_MOST_COPIES = 10
+_SIZE, _ATLAS_SIZE = 160, 96
+"""Numbers kept of each descriptor. With an atlas to go by, fewer are as good."""
+
+
+def check_count(count: int | None) -> None:
+    if count is not None and not 1 <= count <= MAX_LANDMARKS:
+        raise UsageError(f"the count of landmarks must be from 1 to {MAX_LANDMARKS}, not {count}")
 
 
 def choose_landmarks(planes: Numbers, count: int | None = None) -> list[int]:
     """The frames to keep: `count` of them, or as many as still add to the accuracy."""
     if count is not None:
+        check_count(count)
         return spread_evenly(planes, count)
     return spread_evenly(planes, DEFAULT_MAX_LANDMARKS, _GAP * 2 * float(np.median(half_size_mm(planes)[:, 0])))
 
@@ -66,7 +75,8 @@ def build_set(
     Each is also described in `copies` moves within its own plane, whose poses are exact: by default, the more the
     fewer the landmarks.
     """
-    copies = min(_MOST_COPIES, _VIEWS_WANTED // count) if copies is None else copies
+    if copies is None:  # The paper's networks are too slow for them.
+        copies = min(_MOST_COPIES, _VIEWS_WANTED // count) if model.bundle.metadata["method"] == "compact" else 0
     poses, shapes, jpegs = [], [], []
     rng = np.random.default_rng(0)
 
@@ -103,8 +113,9 @@ def build_set(
     kept = kept if kept.any() else ~flipped
     ids, moves, vectors, kinds, atlas_planes = (column[kept] for column in (ids, moves, vectors, kinds, atlas_planes))
 
+    has_atlas = of_heads or shares[PHANTOM] > 0.5
     image_to_model, sizes = np.array(poses), np.array(shapes)
-    metric = Metric.fit(vectors, moves @ plane_of(image_to_model, sizes)[ids])
+    metric = Metric.fit(vectors, moves @ plane_of(image_to_model, sizes)[ids], _ATLAS_SIZE if has_atlas else _SIZE)
     in_atlas = atlas_planes[:, HEAD if of_heads else PHANTOM]
     views = Views(ids.astype(np.int32), moves.astype(np.float32), metric.apply(vectors)[0], in_atlas)
     source = model.bundle.name if model.shipped else str(model.bundle.folder)

@@ -26,6 +26,8 @@ class Calibration:
     weights: tuple[float, ...] = (0.0, 3.0, -3.0, 0.0, 0.0)
     least_similarity: float = 0.2
     """An image that looks less like every landmark is unknown."""
+    least_similarity_in_atlas: float = 0.2
+    """The same for a set of an anatomy that the network was trained on, where familiar images match better."""
     sure_similarity: float = 0.75
     """An image that looks this much like a landmark is familiar, whatever kind the network takes it for."""
     least_agreement: float = 0.1
@@ -39,5 +41,6 @@ class Calibration:
         """The chance that the probe position is within `HIT_RADIUS_MM`."""
         return float(expit(found @ np.array(self.weights)))
 
-    def is_familiar(self, similarity: float, agreement: float) -> bool:
-        return similarity >= (self.least_similarity if agreement >= self.least_agreement else self.sure_similarity)
+    def is_familiar(self, similarity: float, agreement: float, in_atlas: bool) -> bool:
+        least = self.least_similarity_in_atlas if in_atlas else self.least_similarity
+        return similarity >= (least if agreement >= self.least_agreement else self.sure_similarity)

@@ -12,7 +12,7 @@ from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
-from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
+from USQualityGuidanceLib.networks.engine import load_network
 
 TASK = "guidance"
 DEFAULT_MODEL = "compact"
@@ -54,7 +54,7 @@ class GuidanceModel:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self.bundle = bundle
         self.input_shape: tuple[int, int] = tuple(bundle.metadata["input_shape"])
-        self._network = OnnxNetwork(bundle.model_path(NETWORK_FILE), threads)
+        self._network = load_network(bundle.model_path(NETWORK_FILE), threads)
 
     @classmethod
     def load(cls, name_or_folder: AnyPath = DEFAULT_MODEL, threads: int = 0) -> "GuidanceModel":

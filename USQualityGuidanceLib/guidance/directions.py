@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import Matrix, Points
-from USQualityGuidanceLib.guidance.landmarks import Target
+from USQualityGuidanceLib.guidance.target import Target
 
 Motion: TypeAlias = Literal["slide", "press", "rock", "fan", "rotate"]
 

@@ -9,7 +9,7 @@ from USQualityGuidanceLib.guidance.search import Candidates
 _TEMPERATURE = 0.12
 _STEP = 0.12
 """In image widths: how far the candidates of one frame may lie from those of the last."""
-_JUMP_CHANCE = 0.003
+_JUMP_CHANCE = 0.0005
 _GAINS = np.array([1.0, 0.7, 0.5, 0.33, 0.2])[:, None]
 _MEMORY = 0.06
 

@@ -14,15 +14,7 @@ from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix, Points
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.planes import plane_of, top_centre
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """A named plane to reach."""
-
-    name: str
-    image_to_model: Matrix
-    shape: tuple[int, int]
+from USQualityGuidanceLib.guidance.target import Target
 
 
 @dataclass(frozen=True, eq=False)

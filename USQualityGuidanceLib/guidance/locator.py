@@ -30,7 +30,14 @@ _FLIP_MARGIN = 0.08
 class Locator:
     """Push one recording's or one stream's frames in time order. Frames without a time are each located alone."""
 
-    def __init__(self, landmarks: LandmarkSet, model: GuidanceModel, *, listed: int = LISTED) -> None:
+    def __init__(
+        self,
+        landmarks: LandmarkSet,
+        model: GuidanceModel,
+        *,
+        listed: int = LISTED,
+        calibration: Calibration | None = None,
+    ) -> None:
         if model.stamp != landmarks.stamp:
             raise UsageError(
                 f"the landmark set {landmarks.name} was made with other weights than those of {model.bundle.folder}: "
@@ -39,7 +46,7 @@ class Locator:
         self.landmarks, self.model = landmarks, model
         self._listed = min(listed, len(landmarks))
         self._search = LandmarkSearch(landmarks)
-        self._calibration = Calibration.of(model.bundle.metadata)
+        self._calibration = calibration or Calibration.of(model.bundle.metadata)
         self._kinds_held = np.array(landmarks.kinds) > 0.1
         self._kinds_held[MIRRORED_HEAD] |= self._kinds_held[HEAD]
         self.reset()
@@ -64,13 +71,11 @@ class Locator:
         self._last_small: GreyImage | None = None
         self.evidence: Numbers | None = None
         """What the last pose's confidence was computed from."""
-        self.retrieved: list[int] = []
-        """The last image's nearest landmarks by descriptor alone."""
 
     def push(self, frame: Frame) -> PoseEstimate:
         small = shrink(frame.pixels, self.model.input_shape)
         frozen = self._last_small is not None and np.array_equal(small, self._last_small)
-        self._last_small, self.evidence, self.retrieved = small, None, []
+        self._last_small, self.evidence = small, None
         if frame.doppler or is_blank(small):
             estimate = PoseEstimate(frame.index, frame.time_s, State.DOPPLER if frame.doppler else State.BLANK)
         else:
@@ -82,9 +87,10 @@ class Locator:
         if not 0 < step_s <= _GAP_S:
             self.restart()
         description, found = self._look_up(small)
-        self.retrieved = self._search.landmarks_of(found)
-        if not self._calibration.is_familiar(found.similarity, self._agreement(description, frame.time_s)):
-            return PoseEstimate(frame.index, frame.time_s, State.UNKNOWN, 0.0, tuple(self.retrieved[: self._listed]))
+        atlas, agreement = self._search.atlas, self._agreement(description, frame.time_s)
+        if not self._calibration.is_familiar(found.similarity, agreement, in_atlas=atlas is not None):
+            alike = self._search.landmarks_of(found)[: self._listed]
+            return PoseEstimate(frame.index, frame.time_s, State.UNKNOWN, 0.0, tuple(alike))
         self._time_s = frame.time_s
 
         pose, spread_mm = self._search.blend(found, self._belief.update(found))
@@ -95,7 +101,6 @@ class Locator:
         plane = pose[:9].reshape(3, 3)
         image_to_model = pose_of(MIRROR @ plane if self._mirrored else plane, np.abs(pose[9:]), frame.pixels.shape)
 
-        atlas = self._search.atlas
         atlas_error_mm = None if atlas is None else float(description.atlas_errors_mm[0, atlas])
         self.evidence = evidence(found.similarity, spread_mm, atlas_error_mm)
         confidence = self._calibration.confidence(self.evidence)

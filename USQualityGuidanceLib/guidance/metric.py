@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import faiss
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -10,9 +9,8 @@ from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.guidance.planes import half_size_mm
 
-_COMPONENTS = 192
-_SIZE = 112
-_SHRINKAGE = 0.5
+_COMPONENTS = 256
+_SHRINKAGE = 0.2
 _NEIGHBOURS = 8
 
 
@@ -27,7 +25,7 @@ class Metric:
     """(component, size)."""
 
     @classmethod
-    def fit(cls, vectors: Floats, planes: Numbers) -> "Metric":
+    def fit(cls, vectors: Floats, planes: Numbers, size: int) -> "Metric":
         # Few images would span a space of their own, where every other image looks like one of them.
         mean = vectors.mean(axis=0) * np.float32(len(vectors) / (len(vectors) + 20))
         centred = vectors - mean
@@ -38,14 +36,14 @@ class Metric:
         differences = (reduced[:, None] - reduced[neighbours]).reshape(-1, basis.shape[1])
         variances, axes = np.linalg.eigh(differences.T @ differences / len(differences))
         whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + 1e-6)
-        return cls(mean, basis, (whitening @ _main_axes(reduced @ whitening, _SIZE)).astype(np.float32))
+        return cls(mean, basis, (whitening @ _main_axes(reduced @ whitening, size)).astype(np.float32))
 
     def apply(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Unit vectors to search with, and the share of each descriptor's length that the set's images can express."""
         centred = vectors - self.mean
         reduced = centred @ self.basis
         whitened = reduced @ self.whitening
-        faiss.normalize_L2(whitened)
+        whitened /= np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-9
         return whitened, np.linalg.norm(reduced, axis=1) / (np.linalg.norm(centred, axis=1) + 1e-9)
 
 

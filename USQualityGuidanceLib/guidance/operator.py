@@ -10,8 +10,8 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.guidance.directions import Move, directions_to
-from USQualityGuidanceLib.guidance.landmarks import Target
 from USQualityGuidanceLib.guidance.locator import Locator
+from USQualityGuidanceLib.guidance.target import Target
 
 _FPS = 10.0
 _FASTEST_A_FRAME = 3.0

@@ -19,8 +19,8 @@ _FEWEST_FOR_ATLAS = 30
 _ATLAS_SCALE = 5.0
 """How many of its own errors away the atlas's guess must be to count as much as a wholly different look."""
 _LEAST_ATLAS_ERROR_MM = 5.0
-_KERNEL_WIDTH = 1.5
-_NOISE = 0.1
+_KERNEL_WIDTH = 3.0
+_NOISE = 0.03
 _CORNER_WEIGHT = 0.5
 _MODE_WIDTH = 0.3
 """In image widths: candidates much farther than this from the likeliest pose are lookalikes, and not blended."""

@@ -16,8 +16,9 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
-from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Target, Views
+from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
 from USQualityGuidanceLib.guidance.metric import Metric
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.poses import matrix_of
 from USQualityGuidanceLib.io.tables import open_table, write_table
 

@@ -15,12 +15,13 @@ from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Matrix, Points, Progress, no_progress
-from USQualityGuidanceLib.guidance.building import MAX_LANDMARKS, build_set, choose_landmarks
+from USQualityGuidanceLib.guidance.building import build_set, check_count, choose_landmarks
 from USQualityGuidanceLib.guidance.coverage import coverage_picture
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel, is_blank, shrink
-from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Target, fit_placement
+from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.planes import plane_of
 from USQualityGuidanceLib.guidance.storage import load_set, save_set
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.io.tables import open_table
@@ -91,9 +92,16 @@ def survey(recordings: Sequence[Recording], progress: Progress = no_progress) ->
     return Survey(recordings, places, np.array(planes))
 
 
-def set_from(found: Survey, model: GuidanceModel, count: int | None, progress: Progress = no_progress) -> LandmarkSet:
+def set_from(
+    found: Survey,
+    model: GuidanceModel,
+    count: int | None,
+    progress: Progress = no_progress,
+    *,
+    copies: int | None = None,
+) -> LandmarkSet:
     chosen = choose_landmarks(found.planes, count)
-    made = build_set(model, found.images(chosen), len(chosen), progress=progress)
+    made = build_set(model, found.images(chosen), len(chosen), copies=copies, progress=progress)
     return replace(made, simulated=any(recording.info.simulated for recording in found.recordings))
 
 
@@ -112,8 +120,7 @@ def landmarks(
     `sources` are files, folders or `Recording`s, such as an `ArrayRecording`. `targets` names planes, each by a frame
     number or, with several recordings, by a file and a frame number.
     """
-    if count is not None and not 1 <= count <= MAX_LANDMARKS:
-        raise UsageError(f"the count of landmarks must be from 1 to {MAX_LANDMARKS}, not {count}")
+    check_count(count)
     loaded = model if isinstance(model, GuidanceModel) else GuidanceModel.load(model)
     recordings = open_tracked(sources, config)
     planes = [_target(name, place, recordings, config) for name, place in (targets or {}).items()]

@@ -1,0 +1,44 @@
+"""Guidance networks to bundles and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.guidance.descriptor import NETWORK_FILE, TASK
+from USQualityGuidanceLib.io.bundle import Bundle, write_bundle
+from USQualityGuidanceLib.networks.compact_descriptor import INPUT_SHAPE, CompactDescriptor, CompactOutput
+from USQualityGuidanceLib.networks.export import export_onnx
+from USQualityGuidanceLib.networks.transformer_vlad import TransformerVlad
+
+
+def write_compact(network: CompactDescriptor, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
+    """With the torch weights beside the exported network, so that the bundle can be adapted further."""
+    export_onnx(network, [torch.zeros(1, 1, *INPUT_SHAPE)], CompactOutput._fields, folder / "models" / NETWORK_FILE)
+    facts = {**metadata, "method": "compact", "input_shape": INPUT_SHAPE}
+    return write_bundle(folder, TASK, facts, {"weights": _stored_weights(network)})
+
+
+def read_compact(bundle: Bundle) -> CompactDescriptor:
+    if bundle.metadata.get("method") != "compact":
+        raise UsageError(f"{bundle.folder} is no compact model")
+    network = CompactDescriptor()
+    network.load_state_dict({name: torch.from_numpy(values) for name, values in bundle.arrays("weights").items()})
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def write_vlad(network: TransformerVlad, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
+    shape = network.settings.input_shape
+    export_onnx(network, [torch.zeros(1, 1, *shape)], ["descriptor"], folder / "models" / NETWORK_FILE)
+    facts = {**metadata, "input_shape": shape, "settings": asdict(network.settings)}
+    return write_bundle(folder, TASK, facts, {"weights": _stored_weights(network)})
+
+
+def _stored_weights(network: torch.nn.Module) -> dict[str, NDArray[Any]]:
+    return {
+        name: (values.half() if values.ndim > 1 else values).numpy() for name, values in network.state_dict().items()
+    }

@@ -1,0 +1,78 @@
+"""`usqg train guidance`: from tracked sweeps to a bundle."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
+from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel
+from USQualityGuidanceLib.io.bundle import Bundle
+from USQualityGuidanceLib.networks.transformer_vlad import settings_for
+from USQualityGuidanceTraining import loop, processes
+from USQualityGuidanceTraining.guidance import adaptation, vlad_training
+from USQualityGuidanceTraining.guidance.bundles import read_compact, write_compact, write_vlad
+from USQualityGuidanceTraining.guidance.sweeps import Sweep, TrackedImages, read_sweeps
+
+DEFAULT_MINUTES = {"compact": 8.0, "reduced": 20.0, "paper": 600.0}
+
+
+@dataclass(frozen=True)
+class Job:
+    method: str = "compact"
+    """Or one of `transformer_vlad.VARIANTS`."""
+    preset: str = "reduced"
+    loss: str = "triplet"
+    base: str = DEFAULT_MODEL
+    """The compact bundle to start from."""
+    schedule: loop.Schedule = field(default_factory=loop.Schedule)
+    """Its budget, seed and device. The method sets the learning rate, and the budget if there is none."""
+
+
+def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Progress = no_progress) -> Bundle | None:
+    """The same call after a kill goes on from the last checkpoint. Under `torchrun`, only the first process answers."""
+    folder = Path(out).resolve()
+    if (folder / "configs" / "metadata.json").exists():
+        raise UsageError(f"{folder} already holds a model, on which landmark sets may depend: choose another folder")
+    budgeted = job.schedule.minutes or job.schedule.steps
+    minutes = (
+        job.schedule.minutes if budgeted else DEFAULT_MINUTES["compact" if job.method == "compact" else job.preset]
+    )
+    if job.method == "compact":
+        base = GuidanceModel.load(job.base)
+        network, data = read_compact(base.bundle), read_sweeps(sweeps, base.input_shape, progress)
+        steps = job.schedule.steps if budgeted else adaptation.enough_steps(data)
+        schedule = replace(job.schedule, steps=steps, minutes=minutes, learning_rate=adaptation.LEARNING_RATE)
+        # Millimetres across a whole anatomy need more digits than half precision has.
+        schedule = replace(schedule, precision="single")
+        checkpoint = _checkpoint(folder, job, data)
+        budget = adaptation.adapt(network, base, data, schedule, checkpoint, progress)
+        kept = {name: value for name, value in base.bundle.metadata.items() if name in ("calibration", "data_source")}
+        write, facts = partial(write_compact, network), {**kept, "adapted_from": base.stamp}
+    else:
+        settings = settings_for(job.method, job.preset)
+        data = read_sweeps(sweeps, settings.input_shape, progress)
+        schedule = replace(job.schedule, minutes=minutes, learning_rate=vlad_training.LEARNING_RATE)
+        vlad, checkpoint = vlad_training.new_network(settings, job.schedule.seed), _checkpoint(folder, job, data)
+        budget = vlad_training.train_vlad(vlad, data, job.loss, schedule, checkpoint=checkpoint, progress=progress)
+        write, facts = partial(write_vlad, vlad), {"method": job.method, "loss": job.loss}
+    if processes.rank():
+        return None
+    bundle = write(folder, {**facts, **_facts(sweeps, data, job, budget)})
+    checkpoint.unlink()
+    return bundle
+
+
+def _checkpoint(folder: Path, job: Job, data: TrackedImages) -> Path:
+    """Named by the data and the settings, so that another job never resumes it."""
+    key = hashlib.sha256(f"{job}{data.fingerprint()}".encode()).hexdigest()[:12]
+    return folder.with_name(f"{folder.name}-training") / f"{key}.pt"
+
+
+def _facts(sweeps: Sequence[Sweep], data: TrackedImages, job: Job, budget: loop.Budget) -> dict[str, Any]:
+    sizes = {"frames": len(data.images), "subjects": len(set(data.subjects.tolist()))}
+    simulated = any(sweep.recording.info.simulated for sweep in sweeps)
+    return {"training": {**sizes, **asdict(budget), "seed": job.schedule.seed, "simulated": simulated}}

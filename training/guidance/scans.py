@@ -1,0 +1,67 @@
+"""Simulated tracked scans to measure and calibrate on."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from USQualityGuidanceLib.core.types import Matrix
+from USQualityGuidanceLib.guidance.planes import half_size_mm, plane_of, pose_of
+from USQualityGuidanceLib.io.arrays import ArrayRecording
+from USQualityGuidanceLib.io.recording import Recording
+from USQualityGuidanceLib.simulation.paths import wandering_path
+from USQualityGuidanceLib.simulation.reslice import Volume
+from USQualityGuidanceLib.simulation.scanner import Shape, Sliceable, random_look
+from USQualityGuidanceTraining.guidance import tissue
+from USQualityGuidanceTraining.guidance.appearance import restyled
+from USQualityGuidanceTraining.guidance.views import as_grid, sample_plane, wobbly_pixels
+
+SHAPE = (96, 128)
+FPS = 15.0
+TRAINING_VOLUMES = ("21w", "23w", "24w")
+LEFT_OUT_VOLUME = "22w"
+
+
+def volume_path(data: Path, name: str) -> Path:
+    return data / "fetal_head_volumes" / f"{name}.nrrd"
+
+
+def wandering_scans(
+    subject: Sliceable, centre: Matrix, count: int, seconds: float, rng: Generator, turn_s: float = 2.5
+) -> list[Recording]:
+    """Smooth paths over a head's pose ranges, each with its own fan, gain and fill around the scanned cone."""
+    scans: list[Recording] = []
+    for number in range(count):
+        path, look = wandering_path(centre, SHAPE, seconds, rng, fps=FPS, turn_s=turn_s), random_look(rng)
+        pixels = [subject.render(pose, SHAPE, look, rng) for pose in path.image_to_model]
+        poses = list(path.image_to_model)
+        scans.append(
+            ArrayRecording(pixels, path.times_s, image_to_reference=poses, source=f"path {number}", simulated=True)
+        )
+    return scans
+
+
+def left_out_split(volume: Volume) -> tuple[list[Recording], list[Recording]]:
+    """The sweeps to take landmarks from, and the slower paths to locate."""
+    centre, rng = volume.central_plane(SHAPE), np.random.default_rng(1000)
+    return wandering_scans(volume, centre, 30, 14, rng, turn_s=0.7), wandering_scans(volume, centre, 15, 8, rng)
+
+
+def limb_scans(count: int, rng: Generator, shape: Shape = (80, 96)) -> list[Recording]:
+    """Sweeps of a linear probe along one procedural limb 170 mm long, each off to its own side and pressing anew."""
+    volume, voxel_mm = as_grid(tissue.soft_tissue(rng).numpy()), np.array([0.5, 0.5, 1.8])
+    upright = np.array([[40.0, 22.0, 86.0], [22.0, 0, 0], [0, 20.0, 0]])
+    centre = pose_of(upright, half_size_mm(upright), shape)
+    scans: list[Recording] = []
+    for number in range(count):
+        path = wandering_path(centre, shape, 10, rng, fps=FPS, ranges=(14, 2, 0, 12, 15, 10), turn_s=5)
+        poses = path.image_to_model.copy()
+        poses[:, 2, 3] += rng.choice([-1, 1]) * np.linspace(-75, 75, len(poses))
+        pressed, style = np.array([[1], [rng.normal(1, 0.04)], [rng.normal(1, 0.07)]]), int(rng.integers(2**31))
+        bent, pixels = wobbly_pixels(rng, 0.06), []
+        for plane in plane_of(poses, shape):
+            echo = sample_plane(volume, plane * pressed / voxel_mm, bent)[0] * rng.lognormal(0, 0.2, shape)
+            pixels.append((255 * restyled(np.random.default_rng(style), echo)).astype(np.uint8))
+        options = {"source": f"sweep {number}", "simulated": True}
+        scans.append(ArrayRecording(pixels, path.times_s, image_to_reference=list(poses), **options))  # type: ignore[arg-type]
+    return scans
