@@ -190,3 +190,16 @@ def test_a_dask_cluster_finishes_though_a_worker_is_killed_midway(archive, tmp_p
         audit(archive, tmp_path / "out", scheduler=cluster.scheduler_address, progress=kill_one)
     assert not victims and not opened
     assert_scores_match(tmp_path / "out", score(archive))
+
+
+def test_the_pool_ends_when_its_parent_is_killed(archive, tmp_path):
+    script = (
+        "import sys, USQualityGuidanceLib as u;"
+        "u.audit(*sys.argv[1:], jobs=2, progress=lambda _, text: text.startswith('1 of') and input('begun\\n'))"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, archive, tmp_path / "out"], **pipes) as parent:
+        assert parent.stdout.readline().strip() == b"begun"
+        assert len(psutil.Process(parent.pid).children()) == 2
+        parent.kill()
+        parent.communicate(timeout=120)  # The workers share its stderr, which closes only when they have ended.

@@ -5,6 +5,7 @@ import sys
 
 from USQualityGuidanceLib.io.audit_record import REPORT, SCORES
 from USQualityGuidanceLib.io.progress import progress_bar
+from USQualityGuidanceLib.networks.engine import promise_no_faiss
 from USQualityGuidanceLib.pipeline.audit import audit
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    promise_no_faiss()
     options = {name: getattr(args, name) for name in ("model", "fps", "manifest", "jobs", "scheduler", "frames")}
     try:
         with progress_bar() as progress:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.networks.engine import promise_no_faiss
 from USQualityGuidanceLib.pipeline.audit_job import Job, Outcome, run_job
 
 Outcomes: TypeAlias = Generator[tuple[Job, Outcome], None, None]
@@ -125,6 +126,7 @@ def serve(threads: int) -> None:
     """A worker's life. Libraries print too, so the parent is spoken to on a private copy of stdout."""
     parent = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
+    promise_no_faiss()
     last_said = 0.0
 
     def progress(fraction: float, message: str) -> None:

@@ -76,7 +76,7 @@ class Report:
 
     def _recordings(self, files: Sequence[AuditedFile]) -> html.Markup:
         """Columns that would be empty are left out."""
-        shared = os.path.commonprefix([file.source for file in files])
+        shared = os.path.commonprefix([file.source for file in files])  # noqa: RUF071 (cut at a separator below)
         folder = shared[: shared.rfind(os.sep) + 1]
         columns: dict[str, Sequence[object]] = {
             "File": [html.tag("span", file.source.removeprefix(folder), class_="long") for file in files],
