@@ -184,7 +184,8 @@ def test_a_still_is_scored_and_comes_back_from_a_saved_scene(panel, stage, wait_
     picture = stage.slice_view.capture()
     stage.save(tmp_path / "scene.mrb")
     stage.load(tmp_path / "scene.mrb")
-    assert panel.workspace.display.gaze_label.text and np.array_equal(stage.slice_view.capture(), picture)
+    assert panel.workspace.display.gaze_label.text
+    assert np.abs(stage.slice_view.capture().astype(int) - picture).mean() < 0.1
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill"])

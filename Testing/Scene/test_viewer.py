@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from support.panel_scans import write_cine
 from support.pictures import marked_image
 
 pytest.importorskip("slicer")
@@ -7,9 +11,11 @@ pytest.importorskip("PySide6")
 
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QMessageBox
 
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.marked_clips import add_mark, marks_of
 from USQualityGuidanceLib.scene.stage import Layout
 
 
@@ -22,10 +28,11 @@ def drag(canvas, start, end, button=Qt.LeftButton):
 
 
 @pytest.fixture
-def scan(window, stage):
-    window.resize(800, 500)
+def scan(window, stage, qt_application):
+    window.resize(800, 680)
     loaded = LoadedRecording.add(stage, ArrayRecording([marked_image(20 + n) for n in range(30)], fps=30))
     window.panel.workspace.choose(loaded.sequence)
+    qt_application.processEvents()
     return loaded
 
 
@@ -62,8 +69,48 @@ def test_a_click_places_a_markup_point_and_a_drag_moves_it(window, stage, scan):
     stage.place_points(points)
     middle = window.slice_canvas.rect().center()
     window.slice_canvas.grab()
-    drag(window.slice_canvas, middle, middle)
+    QTest.mouseClick(window.slice_canvas, Qt.LeftButton, pos=middle)
     assert points.GetNthControlPointPosition(0)[:2] == pytest.approx((-59.5, -44.5), abs=1)
     window.slice_canvas.grab()
     drag(window.slice_canvas, middle, middle + QPoint(60, 0))
     assert points.GetNumberOfControlPoints() == 1 and points.GetNthControlPointPosition(0)[0] < -70
+
+
+def test_a_scene_with_unsaved_marks_is_not_replaced_without_asking(window, stage, scan, monkeypatch, tmp_path):
+    stage.save(tmp_path / "other.mrb")
+    add_mark(scan.sequence, 2, 25)
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.Cancel)
+    window.open(tmp_path / "other.mrb")
+    assert marks_of(window.panel.workspace.recording.sequence) == [[2, 25]]
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: QMessageBox.Discard)
+    window.open(tmp_path / "other.mrb")
+    assert marks_of(window.panel.workspace.recording.sequence) == []
+
+
+def test_a_damaged_scene_file_is_named_and_the_open_scene_stays(window, scan, tmp_path):
+    (tmp_path / "cut.mrb").write_bytes(b"PK\x03\x04")
+    window.open(tmp_path / "cut.mrb")
+    assert "cut.mrb" in window.panel.workspace.loader.bar.notice.text and scan.present
+
+
+def test_the_command_opens_its_file_in_a_window_and_ends_cleanly(tmp_path):
+    script = """
+import sys
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication
+from USQualityGuidanceLib.cli.main import main
+
+def look():
+    for window in QApplication.topLevelWidgets():
+        if hasattr(window, "panel") and window.panel.workspace.recording and window.isVisible():
+            print(window.panel.workspace.recording.info.frames, window.panel.workspace.model)
+            window.close()
+
+application, timer = QApplication([]), QTimer(interval=50)
+timer.timeout.connect(look)
+timer.start()
+sys.exit(main(sys.argv[1:]))
+"""
+    command = [sys.executable, "-c", script, "view", write_cine(tmp_path / "scan.mha", 1), "--model", "abdomen"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (result.returncode, result.stdout) == (0, "10 abdomen\n") and "Traceback" not in result.stderr

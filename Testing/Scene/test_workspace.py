@@ -125,3 +125,27 @@ def test_closing_the_scene_while_a_file_is_read_leaves_no_worker_and_no_nodes(pa
     stage.scene.Clear(0)
     assert not psutil.pid_exists(pid) and not panel.workspace.busy
     assert nodes_of_class(stage.scene, "vtkMRMLSequenceNode") == []
+
+
+def test_a_frame_that_is_asked_for_while_the_file_is_read_is_shown_when_it_comes(panel, stage, wait_until, tmp_path):
+    workspace = panel.workspace
+    workspace.open(write_scan(tmp_path / "scan.mha", 200), then=lambda: workspace.show_frame(180))
+    job = workspace.loader.bar.job
+    wait_until(lambda: workspace.frame == 180)
+    assert workspace.loader.bar.job in (job, None) and level_shown(stage) == 200
+
+
+def test_a_plus_configuration_gives_the_poses_that_the_file_alone_lacks(panel, wait_until, tmp_path):
+    with PlusWriter(tmp_path / "scan.mha") as writer:
+        for n in range(3):
+            writer.append(marked_image(), n / 10, {"ProbeToTracker": np.eye(4), "ReferenceToTracker": np.eye(4)})
+    (tmp_path / "config.xml").write_text(
+        '<PlusConfiguration><CoordinateDefinitions><Transform From="Image" To="Probe" '
+        'Matrix="0.2 0 0 1 0 0.2 0 2 0 0 0.2 3 0 0 0 1"/></CoordinateDefinitions></PlusConfiguration>'
+    )
+    assert opened(panel, wait_until, tmp_path / "scan.mha").info.tracked_frames == 0
+    assert "ImageToProbe" in panel.picker.problems.text
+    panel.picker.config.set(tmp_path / "config.xml")
+    panel.picker.apply_button.click()
+    wait_until(lambda: not panel.workspace.busy)
+    assert next(panel.workspace.recording.frames()).image_to_reference[:3, 3] == pytest.approx((1, 2, 3))

@@ -33,6 +33,9 @@ def _shared_stage():
 @pytest.fixture
 def stage(_shared_stage, swallowed):
     """An empty scene with a 320 x 240 slice view and 3D view. No Qt."""
+    from USQualityGuidanceLib.scene.stage import Layout
+
+    _shared_stage.set_layout(Layout.SLICE)
     views = (_shared_stage.slice_view, _shared_stage.three_d_view)
     for view in views:
         view.resize(320, 240)

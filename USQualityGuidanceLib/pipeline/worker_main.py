@@ -5,7 +5,9 @@ import json
 import os
 import pkgutil
 import queue
+import signal
 import socket
+import sys
 import threading
 import time
 import traceback
@@ -91,4 +93,6 @@ def main() -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.sendall(launch["secret"].encode())
     _Worker(connection, codec).serve()
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)  # the host gave us a group of our own, and may not be there to clear it
     os._exit(0)  # a library's threads must not keep the process alive

@@ -56,6 +56,13 @@ def open_sequence(scene: Any) -> Any:
     return found[-1].GetNodeReference("images") if found else None
 
 
+def users_work(scene: Any) -> list[Any]:
+    """What could not be computed again: the marks and the corrected outlines. For telling whether it has changed."""
+    corrections = (read_value(record, "provenance") for record in records(scene))
+    marks = (read_value(record, "marks") for record in records(scene))
+    return [work for work in (*marks, *(made["corrections"] for made in corrections if made)) if work]
+
+
 def _describes_its_sequence(record: Any) -> bool:
     """False for the user's own sequences, and for one of ours that the user has since cut or taken apart."""
     held = read_value(record, "held")

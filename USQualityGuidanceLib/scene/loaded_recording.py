@@ -147,6 +147,11 @@ class LoadedRecording(SequenceRecording):
         self._is_tracked.append(int(pose is not None and self._poses is not None))
         self._is_doppler.append(int(frame.doppler))
 
+    def seek(self, frame: int) -> None:
+        if self._batch:
+            self.commit()
+        super().seek(frame)
+
     def commit(self) -> None:
         """Makes the frames appended so far visible, and part of a saved scene."""
         if not self.present:

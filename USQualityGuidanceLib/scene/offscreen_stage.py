@@ -1,6 +1,7 @@
 """Slicer's scene and logic without the application, started in the order that the application starts them."""
 
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,8 @@ class OffscreenStage(Stage):
 
     def load(self, path: AnyPath) -> None:
         """Replaces the scene by that of an .mrb."""
-        if not self.scene.ReadFromMRB(Path(path).resolve().as_posix(), True):
+        # Slicer empties the scene before it looks at the file.
+        if not (zipfile.is_zipfile(path) and self.scene.ReadFromMRB(Path(path).resolve().as_posix(), True)):
             raise InputError(path, "not a Slicer scene bundle (.mrb) that can be read")
 
     def close(self) -> None:

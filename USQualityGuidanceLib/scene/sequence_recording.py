@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import slicer.util
+from vtk.util.numpy_support import vtk_to_numpy
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
@@ -90,7 +90,12 @@ class SequenceRecording(Recording):
         return window_of(map(self._pixels, range(len(self.numbers))))
 
     def _pixels(self, item: int) -> Any:
-        return slicer.util.arrayFromVolume(self.sequence.GetNthDataNode(item))[0].copy()
+        # `slicer.util.arrayFromVolume` refuses the streaming volumes that SlicerIGSIO loads videos into.
+        image = self.sequence.GetNthDataNode(item).GetImageData()
+        if image is None or image.GetPointData().GetScalars() is None or image.GetDimensions()[2] != 1:
+            raise InputError(self.info.source, f"item {item} of the sequence is not one 2D image")
+        values = vtk_to_numpy(image.GetPointData().GetScalars())
+        return values.reshape(*image.GetDimensions()[1::-1], *values.shape[1:]).copy()
 
     def _frame(self, item: int) -> Frame:
         raw = self._pixels(item)

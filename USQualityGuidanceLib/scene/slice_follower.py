@@ -31,6 +31,7 @@ class SliceFollower:
         self.volume: Any = None
         self._pixel_frame: Any = None
         self._fitted: tuple[float, ...] = ()
+        self._settled: tuple[Any, ...] = ()
         self._moving = False
 
     @property
@@ -48,7 +49,7 @@ class SliceFollower:
 
     def follow(self, volume: Any) -> None:
         self._observers.clear()
-        self.volume, self._fitted = volume, ()
+        self.volume, self._fitted, self._settled = volume, (), ()
         if volume is None:
             return
         self._stage.slice_logic.GetSliceCompositeNode().SetBackgroundVolumeID(volume.GetID())
@@ -64,8 +65,9 @@ class SliceFollower:
         shape, scene = self.shape, self._stage.scene
         if self._moving or shape is None or scene.IsBatchProcessing() or not in_scene(self.volume):
             return
-        pose = with_thickness(pixel_to_world(self.volume))
-        if pose is None:
+        # One new frame raises several events, and all but the first find nothing to do.
+        raw = pixel_to_world(self.volume)
+        if self._state(raw, shape) == self._settled or (pose := with_thickness(raw)) is None:
             return
         self._moving = True
         try:
@@ -73,15 +75,21 @@ class SliceFollower:
                 self.pixel_frame.SetMatrixTransformToParent(to_vtk(pose))
             if self._stage.slice_logic.GetSliceCompositeNode().GetBackgroundVolumeID() == self.volume.GetID():
                 self._aim(pose, shape)
+            self._settled = self._state(raw, shape)
         finally:
             self._moving = False
+
+    def _state(self, pose: Matrix, shape: tuple[int, int]) -> tuple[Any, ...]:
+        logic = self._stage.slice_logic
+        nodes = (logic.GetSliceNode(), logic.GetSliceCompositeNode(), self.pixel_frame)
+        return pose.tobytes(), shape, *(node.GetMTime() for node in nodes)
 
     def _aim(self, pose: Matrix, shape: tuple[int, int]) -> None:
         node = self._stage.slice_logic.GetSliceNode()
         spacing = np.linalg.norm(pose[:3, :3], axis=0)
-        right, back = pose[:3, 0] / spacing[0], -pose[:3, 2] / spacing[2]
+        right, normal = pose[:3, 0] / spacing[0], pose[:3, 2] / spacing[2]
         slice_to_ras = np.eye(4)
-        slice_to_ras[:3, :3] = np.column_stack([right, np.cross(back, right), back])
+        slice_to_ras[:3, :3] = np.column_stack([right, np.cross(right, normal), normal])
         slice_to_ras[:, 3] = pose @ ((shape[1] - 1) / 2, (shape[0] - 1) / 2, 0, 1)
         width, height = node.GetDimensions()[:2]
         sizes = (width, height, shape[1] * spacing[0], shape[0] * spacing[1])

@@ -102,6 +102,6 @@ def _page(content: Any) -> Any:
     area = qt.QScrollArea()
     area.setWidgetResizable(True)
     area.setFrameShape(qt.QFrame.NoFrame)
-    area.setMinimumHeight(420)
+    area.setMinimumHeight(320)
     area.setWidget(content)
     return area

@@ -138,7 +138,8 @@ class TrainTab(Tab):
         elif out.is_file() or any(out.glob("*")):
             self.bar.notice.warn(f"{out} exists already: choose another name, so that nothing is overwritten.")
         elif self._uses_marks:
-            recordings = [recording_of(stage, sequence) for sequence in sequences]
+            shown = self.workspace.recording  # it may still be filling, which only that object knows
+            recordings = [shown if shown and shown.sequence is one else recording_of(stage, one) for one in sequences]
             marked = [
                 (source_of(recording, position), marked_clips.subject_of(sequence), marked_clips.marks_of(sequence))
                 for position, (recording, sequence) in enumerate(zip(recordings, sequences, strict=True))

@@ -5,10 +5,11 @@ from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QSplitter, QVBoxLayout, QWidget
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.scene.catalogue import users_work
 from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
 from USQualityGuidanceLib.scene.stage import Layout
 from USQualityGuidanceLib.ui.panel import Panel
@@ -24,6 +25,7 @@ class ViewerWindow(QMainWindow):
     def __init__(self, stage: OffscreenStage) -> None:
         super().__init__()
         self.stage = stage
+        self._saved_work: list[Any] = []
         self.setWindowTitle("USQualityGuidance")
         self.setWindowIcon(QIcon(str(resource_path("Icons", "USQualityGuidance.png"))))
         self.setAcceptDrops(True)
@@ -51,10 +53,10 @@ class ViewerWindow(QMainWindow):
 
     def open(self, path: Path, **options: Any) -> None:
         """A saved scene, or a recording with the options of `Workspace.open`."""
-        if path.suffix.lower() == ".mrb":
-            self._attempt(self.stage.load, path)
-        else:
+        if path.suffix.lower() != ".mrb":
             self.panel.workspace.open(path, **options)
+        elif self._may_discard():
+            self._attempt(self.stage.load, path)
 
     def dragEnterEvent(self, event: Any) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -64,6 +66,9 @@ class ViewerWindow(QMainWindow):
         self.open(next(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()))
 
     def closeEvent(self, event: Any) -> None:
+        if event.spontaneous() and not self._may_discard():
+            event.ignore()
+            return
         self.panel.close()
         self.stage.layout_changed.disconnect(self._apply_layout)
         for part in (self.playback, self.slice_canvas, self.three_d_canvas):
@@ -74,9 +79,9 @@ class ViewerWindow(QMainWindow):
         file.addAction("&Open a recording or a scene…", QKeySequence.Open, self._ask_open)
         file.addAction("&Save the scene…", QKeySequence.Save, self._ask_save)
         file.addAction("Save a &picture of the window…", self._ask_picture)
-        file.addAction("&Close the scene", lambda: self.stage.scene.Clear(0))
+        file.addAction("&Close the scene", lambda: self._may_discard() and self.stage.scene.Clear(0))
         file.addSeparator()
-        file.addAction("&Quit", QKeySequence.Quit, self.close)
+        file.addAction("&Quit", QKeySequence.Quit, lambda: self._may_discard() and self.close())
         view = self.menuBar().addMenu("&View")
         view.addAction("&Slice", lambda: self.stage.set_layout(Layout.SLICE))
         view.addAction("Slice and &3D", lambda: self.stage.set_layout(Layout.SLICE_AND_3D))
@@ -99,6 +104,18 @@ class ViewerWindow(QMainWindow):
             action(path)
         except (UsqgError, OSError) as error:
             self.panel.workspace.loader.bar.notice.warn(str(error))
+        else:
+            self._saved_work = users_work(self.stage.scene)
+
+    def _may_discard(self) -> bool:
+        if users_work(self.stage.scene) in ([], self._saved_work):
+            return True
+        question = "Your marks and corrected outlines are kept only in the scene. Save it first?"
+        buttons = QMessageBox.Save | QMessageBox.Discard | QMessageBox.Cancel
+        answer = QMessageBox.question(self, "USQualityGuidance", question, buttons)
+        if answer == QMessageBox.Save:
+            self._ask_save()
+        return bool(answer == QMessageBox.Discard or users_work(self.stage.scene) == self._saved_work)
 
     def _apply_layout(self) -> None:
         self.three_d_canvas.setVisible(self.stage.layout is Layout.SLICE_AND_3D)

@@ -26,6 +26,7 @@ from USQualityGuidanceLib.ui.recording_loader import RecordingLoader
 
 DEFAULT_MODEL = "transventricular"
 _POLL_MS = 8
+_SETTLE_MS = 150
 
 
 def source_of(recording: SequenceRecording, position: int = 0) -> Source:
@@ -49,6 +50,8 @@ class Workspace:
         self.settings = Settings(self.stage.scene)
         self.display = SliceDisplay(self.stage)
         self._timer = timer(_POLL_MS, self._poll)
+        self._settle = timer(_SETTLE_MS, self._load_part, once=True)
+        self._wanted = 0
         self._workers: list[WorkerClient] = []
         self.worker = self.new_worker()
         self.loader = RecordingLoader(self.stage, self.worker)
@@ -69,7 +72,7 @@ class Workspace:
 
     @property
     def busy(self) -> bool:
-        return any(worker.busy for worker in self._workers)
+        return any(worker.busy for worker in self._workers) or bool(get(self._settle, "active"))
 
     @property
     def model(self) -> str:
@@ -109,8 +112,9 @@ class Workspace:
         """Returns at once. `recording_changed` and `then` follow, or `loader.bar` says why not."""
         source = FileSource(str(Path(path).resolve()), fps, str(Path(config).resolve()) if config else None)
         self.loader.stop()
-        earlier = [known for known in catalogue.loaded_recordings(self.stage) if known.file]
-        earlier = [known for known in earlier if known.file and known.file.path == source.path]
+        self._settle.stop()
+        loaded = catalogue.loaded_recordings(self.stage)
+        earlier = [known for known in loaded if (file := known.file) and file.path == source.path]
         if same := next((known for known in earlier if known.file == source), None):
             self.choose(same.sequence, frame=frame)
             then()
@@ -133,10 +137,9 @@ class Workspace:
         recording = catalogue.recording_of(self.stage, sequence, fps)
         self._adopt(recording)
         frame = (self.frame or 0) if frame is None else frame
-        if isinstance(recording, LoadedRecording) and len(recording.numbers) < len(
-            self.loader.budget.part(recording.info, frame)
-        ):
-            self._load_part(frame)
+        fits = len(self.loader.budget.part(recording.info, frame))
+        if self.file is not None and len(recording.numbers) < fits:
+            self._want(frame)
         else:
             self.show_frame(frame)
 
@@ -156,8 +159,10 @@ class Workspace:
         if not self.showing:
             self.show_recording()
         if isinstance(self.recording, LoadedRecording) and not (self.recording.whole or self.recording.holds(frame)):
-            self._load_part(frame)
+            self._want(frame)
         else:
+            self._settle.stop()
+            self._wanted = frame
             self.recording.seek(frame)
 
     def set_scores(self, clips: Sequence[ClipScore], provenance: Provenance | None = None) -> None:
@@ -182,22 +187,29 @@ class Workspace:
             worker.stop()
         self._timer.stop()
 
-    def _load_part(self, frame: int) -> None:
+    def _want(self, frame: int) -> None:
+        """Waits a moment before it reads, or a drag along the timeline would begin a read at every step."""
+        assert isinstance(self.recording, LoadedRecording)
+        self._wanted = frame
+        if not self.loader.await_frame(self.recording, frame, self._arrive):
+            self._settle.start()
+
+    def _load_part(self) -> None:
         recording, file = self.recording, self.file
         assert isinstance(recording, LoadedRecording)
         if file is None:
-            recording.seek(frame)
+            self._arrive(recording)
             self.loader.bar.notice.warn(f"{recording.info.source}: the file has been moved or changed. Open it again.")
-            return
+        else:
+            self.loader.load(file, self._wanted, self._arrive, recording)
 
-        def ready(_: LoadedRecording) -> None:
-            recording.seek(frame)
-            self._note_frame()
-
-        self.loader.load(file, frame, ready, recording)
+    def _arrive(self, recording: LoadedRecording) -> None:
+        recording.seek(self._wanted)
+        self._note_frame()
 
     def _adopt(self, recording: SequenceRecording | None) -> None:
         self._observers.clear()
+        self._settle.stop()
         self.recording = recording
         self.frame = None if recording is None else recording.current
         self.scores = () if recording is None else tuple(load_scores(recording.sequence))
