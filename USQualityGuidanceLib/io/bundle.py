@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath
-from USQualityGuidanceLib.core.files import replacing
 
 FORMAT_VERSION = 1
 _METADATA = Path("configs", "metadata.json")
@@ -33,6 +31,10 @@ class Bundle:
         return self.folder / "models" / filename
 
     def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        # Imported late: the panel lists bundles in a Slicer that has no dependency installed yet.
+        from safetensors import SafetensorError
+        from safetensors.numpy import load_file
+
         path = self.model_path(f"{name}.safetensors")
         try:
             return load_file(path)
@@ -62,6 +64,8 @@ def write_bundle(
     folder: AnyPath, task: str, metadata: Mapping[str, Any], arrays: Mapping[str, Mapping[str, NDArray[Any]]]
 ) -> Bundle:
     """Writes each group of `arrays` as `models/<group>.safetensors`, then the metadata that makes it a bundle."""
+    from safetensors.numpy import save
+
     stamped = {"format_version": FORMAT_VERSION, "version": __version__, "task": task, **metadata}
     bundle = Bundle(Path(folder).resolve(), stamped)
     for name, group in arrays.items():

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
@@ -35,6 +37,7 @@ class WindowCutter:
 
     def __init__(self, hop_s: float = HOP_S, roi: Roi | None = None) -> None:
         self._hop_s, self._roi = hop_s, roi
+        self._fingerprint = np.empty(0, np.int16)
         self.restart()
 
     def restart(self) -> None:

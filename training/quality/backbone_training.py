@@ -40,7 +40,7 @@ def train_backbone(
 
     def batch_loss(rng: np.random.Generator) -> Tensor:
         batch = [examples.draw(rng) for _ in range(BATCH)]
-        crops, *targets = (torch.from_numpy(np.stack(column)) for column in zip(*batch, strict=True))
+        crops, *targets = (torch.as_tensor(np.stack(column)) for column in zip(*batch, strict=True))
         return backbone_loss(network(crops), *targets)
 
     return network, train(network, batch_loss, schedule, checkpoint, progress)

@@ -41,11 +41,11 @@ def build_backbone(
     """Trained on the `train` patients alone, and on nothing that shows the plane `left_out`."""
     stills = [still for still in fetal_planes(data) if still.part == "train"]
     if not (work / "roi.onnx").is_file():
-        train_head_finder(stills + hc18(data), Schedule(ROI_STEPS, learning_rate=5e-3), work, progress)
+        train_head_finder(stills + hc18(data), Schedule(ROI_STEPS, learning_rate=5e-3, device="auto"), work, progress)
     stills = [still for still in stills if still.plane != left_out]
     volumes = [HeadVolume(data, name) for name in HEAD_PLANES if name != LEFT_OUT_VOLUME]
     examples = Examples(stills, volumes, RoiFinder(work / "roi.onnx"), left_out)
-    schedule = Schedule(steps, learning_rate=7e-4, weight_decay=0.05)
+    schedule = Schedule(steps, learning_rate=7e-4, weight_decay=0.05, device="auto")
     network, _ = train_backbone(examples, schedule, work / f"backbone{left_out and '-without-'}{left_out}.pt", progress)
     metadata = {"data_source": CREDITS, "training": {"steps": steps, "batch": BATCH, "stills": len(stills)}}
     return Backbone(write_backbone(out, network, work / "roi.onnx", stills, metadata))

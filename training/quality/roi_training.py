@@ -33,7 +33,7 @@ def train_head_finder(stills: Sequence[Still], schedule: Schedule, work: Path, p
     def batch_loss(rng: np.random.Generator) -> torch.Tensor:
         pools = [(masked, outlined, headless)[pick] for pick in rng.choice(3, _BATCH, p=(0.35, 0.33, 0.32))]
         pairs = [_example(rng, *pool[rng.integers(len(pool))]) for pool in pools]
-        images, targets = (torch.from_numpy(np.stack(column))[:, None] for column in zip(*pairs, strict=True))
+        images, targets = (torch.as_tensor(np.stack(column))[:, None] for column in zip(*pairs, strict=True))
         logits = network(images)
         return binary_cross_entropy_with_logits(logits, targets) + dice(logits, targets)
 
