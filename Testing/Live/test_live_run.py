@@ -196,6 +196,19 @@ def test_a_stalled_model_costs_counted_drops_and_no_recorded_frame(models, tmp_p
     assert open_recording(tmp_path / "recording.igs.mhd").info.frames == 30
 
 
+def test_a_slow_quality_model_skips_whole_clips_and_counts_them(models, tmp_path, monkeypatch):
+    model = models["model"]
+    assess = model.assess
+    monkeypatch.setattr(model, "assess", lambda *clip: time.sleep(0.2) or assess(*clip))
+    with Peer() as peer, running(tmp_path, peer.port, **models, patience_s=0.5) as run:
+        peer.accept()
+        send_frames(peer, run, range(150))
+    clips = [clip for clip in read_scores(tmp_path / "scores.csv") if clip.state is not State.TOO_SHORT]
+    assert len(clips) < 19
+    assert all(clip.last_frame - clip.first_frame == 59 for clip in clips)
+    assert run.summary.frames_dropped >= 19 - len(clips)
+
+
 def test_a_lane_holds_a_bounded_number_of_bytes_however_patient_it_is():
     gate, done, dropped = threading.Event(), [], []
     lane = Lane(lambda item: gate.wait() and done.append(item), dropped.append, patience_s=1e9)

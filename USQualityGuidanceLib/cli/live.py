@@ -54,8 +54,8 @@ class _Reporter:
         elif isinstance(event, LiveStatus):
             self._say("state", event.state, f"{event.state.words}{': ' * bool(event.detail)}{event.detail}")
             self._say("problem", event.problem, event.problem)
-            quality = self._quality if event.now_s - self._scored_s < 1 else "no score"
-            self._bar.set_description_str(f"{event.frames_received} frames, {event.frames_dropped} dropped, {quality}")
+            shown = self._quality if event.now_s - self._scored_s < 1 else "no score"
+            self._bar.set_description_str(f"{event.frames_received} frames, {event.frames_dropped} dropped, {shown}")
 
     def _say(self, topic: str, fact: object, words: str) -> None:
         if self._said.get(topic) != fact and words:

@@ -30,7 +30,7 @@ class Part:
 class LiveSummary:
     frames_received: int = 0
     frames_dropped: int = 0
-    """Frames that quality, guidance or both had no time for."""
+    """Frames whose pose, or the clip that they completed, there was no time for."""
     latency_ms_p99: float | None = None
     reconnects: int = 0
     latency_ms_p50: float | None = None
@@ -79,6 +79,7 @@ def read_summary(folder: AnyPath) -> LiveSummary:
             raise InputError(path, f"its format, {stored['format_version']}, needs a newer USQualityGuidance")
         values = {known.name: stored[known.name] for known in fields(LiveSummary)}
         values["recordings"] = tuple(Part(**part) for part in values["recordings"])
-        return LiveSummary(**values | {"problems": tuple(values["problems"])})
+        values["problems"] = tuple(values["problems"])
+        return LiveSummary(**values)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(path, f"is not the summary of a live run ({type(error).__name__}: {error})") from error

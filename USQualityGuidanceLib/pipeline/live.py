@@ -94,6 +94,7 @@ def live(
             target = model.name
         run = LiveRun(intake, out, model, locator, Steering(target), on_event, patience_s)
         end_s = time.perf_counter() + (duration_s or math.inf)
-        summary = run.run(lambda: stop() or time.perf_counter() >= end_s)
-    debrief(out, frames=frames)
-    return summary
+        try:
+            return run.run(lambda: stop() or time.perf_counter() >= end_s)
+        finally:
+            debrief(out, frames=frames)

@@ -2,13 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
 
+from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import probe_position
 from USQualityGuidanceLib.core.results import ClipScore
+from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.target import Target
@@ -29,12 +31,23 @@ class Outlets:
     recorder: Recorder
     latencies: Latencies
     tell: Callable[[LiveEvent], None]
+    drop: Callable[[RecordedFrame], None]
+
+
+class _HurriedScorer(ClipScorer):
+    """Cutting is cheap and scoring is not. So a slow model skips whole clips, and those it scores lack no frame."""
+
+    def push_in_time(self, frame: Frame, due_s: float) -> Iterator[ClipScore | None]:
+        """None for each clip that is skipped because `due_s` has passed. The clip before a freeze never is."""
+        for window in self._cutter.push(frame):
+            late = time.perf_counter() > due_s and window.state is State.OK and not window.before_freeze
+            yield None if late else self._score(window)
 
 
 class LiveQuality:
-    def __init__(self, model: QualityModel, outlets: Outlets) -> None:
-        self._model, self._outlets = model, outlets
-        self._scorer: ClipScorer | None = None
+    def __init__(self, model: QualityModel, outlets: Outlets, patience_s: float) -> None:
+        self._model, self._outlets, self._patience_s = model, outlets, patience_s
+        self._scorer: _HurriedScorer | None = None
         self._recent: deque[RecordedFrame] = deque()
         self._least_anomaly = float("inf")
         self.clips = 0
@@ -46,10 +59,13 @@ class LiveQuality:
             self.finish()
         if self._scorer is None:
             source = self._outlets.recorder.path_of(recorded.part)
-            self._scorer = ClipScorer(self._model, source, hop_s=LIVE_HOP_S, simulated=live.simulated)
-        for clip in self._scorer.push(recorded.in_part):
-            self._report(clip)
-            self._outlets.latencies.add(time.perf_counter() - live.arrived_s)
+            self._scorer = _HurriedScorer(self._model, source, hop_s=LIVE_HOP_S, simulated=live.simulated)
+        for clip in self._scorer.push_in_time(recorded.in_part, live.arrived_s + self._patience_s):
+            if clip is None:
+                self._outlets.drop(recorded)
+            else:
+                self._report(clip)
+                self._outlets.latencies.add(time.perf_counter() - live.arrived_s)
         recent.append(recorded)
         while (live.frame.time_s or 0.0) - (recent[0].live.frame.time_s or 0.0) > CLIP_S:
             recent.popleft()

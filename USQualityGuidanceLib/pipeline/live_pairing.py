@@ -39,8 +39,9 @@ class Pairer:
     @property
     def described(self) -> str:
         """The chain in words; empty if there is none."""
-        embedded = self.chain is not None and self._embedded in self.chain.names
-        return f"{self.chain or ''}" + f", with {self._embedded} from the image itself" * embedded
+        if self.chain is None or self._embedded not in self.chain.names:
+            return str(self.chain or "")
+        return str(self.chain).replace(self._embedded, f"{self._embedded} (embedded in the image)")
 
     @property
     def missing(self) -> str:

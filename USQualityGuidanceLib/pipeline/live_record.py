@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import InputError, UsageError, UsqgError
+from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
 from USQualityGuidanceLib.core.types import AnyPath
@@ -126,7 +126,7 @@ class Recorder:
         def guarded() -> None:
             try:
                 write()
-            except (OSError, ValueError, UsqgError) as error:
+            except Exception as error:  # The executor would keep it to itself.
                 self.failure = self.failure or f"recording stopped after {self.frames_written} frames: {error}"
 
         self._thread.submit(guarded)

@@ -22,7 +22,7 @@ from USQualityGuidanceLib.quality.model import QualityModel
 _log = logging.getLogger(__name__)
 
 PATIENCE_S = 0.15
-"""How long a frame may wait for guidance before a newer one takes its place. For quality it is twice that."""
+"""How long a frame may wait for guidance before a newer one takes its place. A clip may wait twice that."""
 _TICK_S, _STATUS_S, _REPORT_S = 0.025, 0.2, 1.0
 
 
@@ -44,8 +44,8 @@ class LiveRun:
         self._names = model.name, locator.landmarks.name
         self._recorder = Recorder(out, simulated_poses=locator.landmarks.simulated)
         self._latencies = Latencies()
-        outlets = Outlets(self._recorder, self._latencies, tell)
-        self._quality, self._guidance = LiveQuality(model, outlets), LiveGuidance(locator, outlets)
+        outlets = Outlets(self._recorder, self._latencies, tell, self._drop)
+        self._quality, self._guidance = LiveQuality(model, outlets, 2 * patience_s), LiveGuidance(locator, outlets)
         self._path = PathLength(step_mm=2.0)
         self._lock = threading.Lock()
         self._received = self._dropped = 0
@@ -64,7 +64,7 @@ class LiveRun:
         """Until `stop` says so. The files are finished however it ends."""
         lanes = [
             Lane(partial(self._guarded, "guidance", self._guidance.push), self._drop, self._patience_s),
-            Lane(partial(self._guarded, "quality", self._quality.push), self._drop, 2 * self._patience_s),
+            Lane(partial(self._guarded, "quality", self._quality.push), self._drop, 10 * self._patience_s),
         ]
         try:
             self._follow(stop, lanes)

@@ -62,7 +62,7 @@ class LiveView:
         self._gaze: GazeMap | None = None
         self._pose: LivePose | None = None
         self._prepared: SetOverview | None = None
-        self._widths: tuple[int, int] | None = None
+        self._sizes: tuple[int, ...] = ()
         display.changed.connect(self._note_owner)
 
     @property
@@ -75,6 +75,7 @@ class LiveView:
         if not in_scene(self.volume):
             self.volume = ensure_node(self._stage.scene, "vtkMRMLScalarVolumeNode", "live", "Live ultrasound")
             self.volume.SetIJKToRASMatrix(to_vtk(UPRIGHT))
+            set_pixels(self.volume, np.zeros((3, 4), np.uint8))
             show_as_grey(self.volume)
             for node in (self.volume, self.volume.GetDisplayNode()):
                 node.SetSaveWithScene(False)
@@ -154,18 +155,19 @@ class LiveView:
 
     def _fit_letters(self) -> None:
         """Letters grow with the views, so that a large screen can be read from further away."""
-        widths = (self._stage.slice_renderer.GetSize()[0], self._stage.three_d_renderer.GetSize()[0])
-        if widths == self._widths:
+        sizes = (*self._stage.slice_renderer.GetSize(), self._stage.three_d_renderer.GetSize()[0])
+        if sizes == self._sizes:
             return
-        self._widths = widths
-        large = min(max(widths[0] // 11, 22), 96)
-        small = max(large * 2 // 5, 12)
-        for caption, size, height in (
-            (self.headline, large, -12),
-            (self.verdict, small, -22 - 1.3 * large),
-            (self.state, large * 3 // 4, 72),
-            (self.cause, 14, 44),
+        self._sizes = sizes
+        width, height, three_d_width = sizes
+        large, directions = max(min(width // 12, height // 17), 22), min(max(three_d_width // 23, 14), 48)
+        for caption, size, x, y in (
+            (self.headline, large, 16, -16),
+            (self.verdict, max(large * 2 // 5, 12), 12, -28 - large * 5 // 4),
+            (self.state, large * 3 // 4, 16, 72),
+            (self.cause, 14, 12, 44),
+            (self.guidance.directions_label, directions, 12, -12),
+            (self.guidance.simulated_label, 14, -12, -16 - 3 * directions),
         ):
             caption.actor.GetTextProperty().SetFontSize(size)
-            caption.actor.GetPositionCoordinate().SetValue(12, height)
-        self.guidance.directions_label.actor.GetTextProperty().SetFontSize(min(max(widths[1] // 23, 14), 48))
+            caption.actor.GetPositionCoordinate().SetValue(x, y)

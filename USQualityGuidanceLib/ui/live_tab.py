@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.html import clock
 from USQualityGuidanceLib.io.live_summary import DEBRIEF
@@ -39,6 +41,8 @@ class LiveTab(Tab):
         self.activity, self.trouble = Notice(), Notice()
 
         self.state, self.quality, self.detail, self.counts = label(), label(), label(), label(quiet=True)
+        for banner in (self.state, self.quality):
+            banner.setMinimumHeight(44)
         self.readout = GuidanceReadout()
         self._guidance = column(form(("Target", self.targets)), self.readout.widget)
         self._results = column(row(self.state, self.quality), self.detail, self.counts, self._guidance)
@@ -96,6 +100,8 @@ class LiveTab(Tab):
         self._attempt(lambda: self.session.check(self.source.request(), self.source.volume))
 
     def _run(self, request: LiveRequest, target: str | None) -> None:
+        # The first picture loads an encoder and a decoder, which must not happen mid-scan.
+        self.best_picture.setPixmap(pixmap(np.zeros((1, 1), np.uint8)))
         self.session.steering = Steering(target, self.exam_box.isChecked())
         self.session.start(request, self.source.folder(), self.source.volume)
 

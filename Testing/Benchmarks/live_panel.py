@@ -1,0 +1,83 @@
+"""How long the panel's callbacks hold the UI thread during a simulated 1008x784 stream at 30 frames/s.
+
+The real panel runs on a real scene with its worker. The views are not rendered.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from live_sender import sender
+
+from USQualityGuidanceLib.ui import qt as adapter
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--duration", type=float, default=20, help="seconds of streaming")
+    duration_s = parser.parse_args().duration
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    times_ms: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    connect = adapter.connect
+
+    def timed_connect(signal: Any, slot: Callable[[], Any]) -> None:
+        def timed() -> None:
+            wall_s, cpu_s = time.perf_counter(), time.thread_time()
+            slot()
+            spent = 1000 * (time.perf_counter() - wall_s), 1000 * (time.thread_time() - cpu_s)
+            times_ms[getattr(slot, "__qualname__", "other")].append(spent)
+
+        connect(signal, timed)
+
+    adapter.connect = timed_connect  # Every timer and signal of the panel goes through it.
+    from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
+    from USQualityGuidanceLib.ui.panel import Panel
+    from USQualityGuidanceLib.ui.viewer_host import ViewerHost
+
+    application, stage = adapter.qt.QApplication([]), OffscreenStage()
+    panel = Panel(ViewerHost(stage))
+    panel.widget.show()
+    tab = panel.show_tab("Live")
+
+    def run_until(done: Callable[[], Any]) -> None:
+        while not done():
+            application.processEvents(adapter.qt.QEventLoop.WaitForMoreEvents)
+
+    with tempfile.TemporaryDirectory() as folder, sender(Path(folder)) as port:
+        panel.workspace.settings.set("landmarks", "phantom")
+        tab.source.port.setValue(port)
+        tab.source.runs.set(folder)
+        tab.start_button.click()
+        run_until(lambda: tab.session.overview or not tab.session.busy)
+        set_up_ms = max(wall_ms for calls in times_ms.values() for wall_ms, _ in calls)
+        times_ms.clear()
+        end_s = time.perf_counter() + duration_s
+        run_until(lambda: time.perf_counter() > end_s)
+        streaming = {name: np.array(calls) for name, calls in times_ms.items()}
+        tab.stop_button.click()
+        run_until(lambda: not tab.session.busy)
+        run = tab.session.summary
+        panel.close()
+    stage.close()
+
+    print(
+        f"{os.cpu_count()} cores, {duration_s:g} s; setting up the 3D view, once, before any frame: {set_up_ms:.0f} ms"
+    )
+    print(f"{'callback':32}{'calls':>7}{'median':>8}{'p99':>7}{'most':>7}{'most CPU':>10}  (ms)")
+    for name, calls in streaming.items():
+        median, p99, most = np.percentile(calls[:, 0], [50, 99, 100])
+        print(f"{name:32}{len(calls):7}{median:8.1f}{p99:7.1f}{most:7.1f}{calls[:, 1].max():10.1f}")
+    print(
+        f"worker: {run.frames_received} frames, {run.frames_located / run.frames_received:.2%} with a pose, "
+        f"{run.clips} clips, latency p99 {run.latency_ms_p99} ms"
+    )
+
+
+if __name__ == "__main__":
+    main()
