@@ -20,13 +20,14 @@ _SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "ms": 1e-3}
 
 def image_sequences(scene: Any) -> list[Any]:
     """The sequence nodes that hold single-slice images."""
-    found = []
-    for sequence in nodes_of_class(scene, "vtkMRMLSequenceNode"):
-        first = sequence.GetNthDataNode(0) if sequence.GetNumberOfDataNodes() else None
-        is_image = first is not None and first.IsA("vtkMRMLScalarVolumeNode") and first.GetImageData() is not None
-        if is_image and not first.IsA("vtkMRMLLabelMapVolumeNode") and first.GetImageData().GetDimensions()[2] == 1:
-            found.append(sequence)
-    return found
+    sequences = nodes_of_class(scene, "vtkMRMLSequenceNode")
+    return [one for one in sequences if one.GetNumberOfDataNodes() and _is_image(one.GetNthDataNode(0))]
+
+
+def _is_image(node: Any) -> bool:
+    if node is None or not node.IsA("vtkMRMLScalarVolumeNode") or node.IsA("vtkMRMLLabelMapVolumeNode"):
+        return False
+    return node.GetImageData() is not None and node.GetImageData().GetDimensions()[2] == 1
 
 
 class SequenceRecording(Recording):

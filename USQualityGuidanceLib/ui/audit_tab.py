@@ -41,15 +41,12 @@ class AuditTab(Tab):
         self.start_button = button("Audit", self._start, "Files that are scored already are skipped", primary=True)
         self.bar = JobBar(workspace.worker)
         self.summary = label()
-        self.table = table("File", "Flagged", "Quality", "Note")
-        for position, width in enumerate((150, 70, 56)):
-            self.table.setColumnWidth(position, width)
-        self.table.setMinimumHeight(130)
+        self.table = table("File", "Flagged", "Quality", "Note", like=("subject 01/scan 1.mha", "99 of 999", "Quality"))
         connect(self.table.cellDoubleClicked, self._open_row)
         connect(self.table.itemSelectionChanged, self._enable)
-        self.report_button = button("Open the report", self._open_report)
+        self.report_button = button("Report", self._open_report)
         self.review_button = button("Review", self._review, "Rates the flagged clips in the Review tab")
-        self.open_button = button("Open the recording", self._open_row, "Shows the chosen file in the Quality tab")
+        self.open_button = button("Open the file", self._open_row, "Shows the chosen file in the Quality tab")
         self.widget = column(
             form(
                 ("Recordings", self.folder.widget),

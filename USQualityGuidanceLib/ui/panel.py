@@ -34,6 +34,7 @@ class Panel:
         self.picker = RecordingPicker(self.workspace)
         self.tabs: dict[str, Any] = {}
         self._pages = qt.QTabWidget()
+        self._pages.setUsesScrollButtons(False)
         for title, name in TABS.items():
             module, _, class_name = name.partition(".")
             tab = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)(self.workspace)

@@ -117,7 +117,9 @@ class RecordingPicker:
             held = f"The scene holds frames {recording.numbers[0]:,} to {recording.numbers[-1]:,} of {info.frames:,}."
             rest = "All are scored; click the timeline to read another part."
             notes.append(f"{held} {rest if recording.file else 'The file with the rest has been moved or changed.'}")
-        self.problems.warn(" ".join(notes))
+        # Most recordings have no tracker, and score just as well.
+        usual = all(note.startswith("No pose") for note in notes)
+        (self.problems.hint if usual else self.problems.warn)(" ".join(notes))
 
 
 def _untimed(recording: SequenceRecording) -> bool:

@@ -15,10 +15,7 @@ class ScoreTable:
         self._clips: list[ClipScore] = []
         self._rows: dict[ClipScore, int] = {}
         self._selecting = False
-        self.widget = table("Clip", "Quality", "Result", "Note")
-        self.widget.setMinimumHeight(130)
-        for position, width in enumerate((122, 56, 112)):
-            self.widget.setColumnWidth(position, width)
+        self.widget = table("Clip", "Quality", "Result", "Note", like=("10.0 s to 11.9 s", "Quality", "MM Not flagged"))
         connect(self.widget.itemSelectionChanged, self._chosen)
 
     def show(self, clips: Sequence[ClipScore]) -> None:

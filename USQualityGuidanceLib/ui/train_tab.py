@@ -40,9 +40,7 @@ class TrainTab(Tab):
         self.subject.setPlaceholderText("its DICOM patient, folder or file")
         connect(self.subject.textEdited, self._name_subject)
         self.all_button = button("Mark all of it", self._mark_all)
-        self.marks = table("Recording", "Frames", "Subject")
-        self.marks.setColumnWidth(0, 170)
-        self.marks.setMinimumHeight(110)
+        self.marks = table("Recording", "Frames", "Subject", like=("scan 01.mha (simulated)", "1000 to 2000"))
         self.remove_button = button("Remove the mark", self._remove_mark)
         self._from_marks = column(
             label("Drag along the timeline to mark 2 s or more as good. Then open the next recording.", quiet=True),

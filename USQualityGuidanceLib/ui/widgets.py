@@ -7,6 +7,8 @@ from typing import Any
 
 from USQualityGuidanceLib.ui.qt import choose_path, connect, get, qt
 
+_QUIET = "color: #7a7f87;"
+
 
 def label(text: str = "", *, quiet: bool = False) -> Any:
     """Wraps, and never reads its text as HTML, since file names and comments end up here."""
@@ -17,7 +19,7 @@ def label(text: str = "", *, quiet: bool = False) -> Any:
     result.setMinimumWidth(1)
     result.setText(text)
     if quiet:
-        result.setStyleSheet("color: #7a7f87;")
+        result.setStyleSheet(_QUIET)
     return result
 
 
@@ -101,8 +103,8 @@ def form(*rows: tuple[str, Any]) -> Any:
     return widget
 
 
-def table(*headers: str) -> Any:
-    """Read-only, with one row selected at a time."""
+def table(*headers: str, like: Sequence[str] = ()) -> Any:
+    """Read-only, with one row selected at a time. The first columns are as wide as the texts in `like`."""
     result = qt.QTableWidget()
     result.setColumnCount(len(headers))
     result.setHorizontalHeaderLabels(list(headers))
@@ -113,7 +115,13 @@ def table(*headers: str) -> Any:
     result.setShowGrid(False)
     result.setWordWrap(False)
     result.verticalHeader().setVisible(False)
-    result.verticalHeader().setDefaultSectionSize(22)
+    metrics = qt.QFontMetrics(get(result, "font"))
+    result.verticalHeader().setDefaultSectionSize(metrics.height() + 7)
+    for position, text in enumerate(like):
+        result.setColumnWidth(position, metrics.boundingRect(text).width() + 18)
+    result.horizontalHeader().setHighlightSections(False)
+    result.setMinimumHeight(120)
+    result.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)  # gives way before the page scrolls
     result.horizontalHeader().setStretchLastSection(True)
     result.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
     return result
@@ -179,6 +187,9 @@ class Notice:
 
     def say(self, text: str) -> None:
         self._show(text, "")
+
+    def hint(self, text: str) -> None:
+        self._show(text, _QUIET)
 
     def warn(self, text: str) -> None:
         self._show(text, "background: #fdf0d5; color: #4d3200; border-left: 3px solid #e69f00; padding: 5px;")
