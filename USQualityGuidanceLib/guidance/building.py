@@ -14,6 +14,7 @@ from USQualityGuidanceLib.guidance.descriptor import HEAD, MIRRORED_HEAD, PHANTO
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.planes import MIRROR, half_size_mm, plane_of, spread_evenly
+from USQualityGuidanceLib.guidance.window import WHOLE, Window
 
 MAX_LANDMARKS = 50_000
 DEFAULT_MAX_LANDMARKS = 12_000
@@ -68,6 +69,7 @@ def build_set(
     *,
     thumbnail_px: int = 160,
     copies: int | None = None,
+    window: Window = WHOLE,
     progress: Progress = no_progress,
 ) -> LandmarkSet:
     """A landmark of each of `count` images with their `image_to_model`. `thumbnail_px=0` keeps no pictures.
@@ -77,20 +79,23 @@ def build_set(
     """
     if copies is None:  # The paper's networks are too slow for them.
         copies = min(_MOST_COPIES, _VIEWS_WANTED // count) if model.bundle.metadata["method"] == "compact" else 0
-    poses, shapes, jpegs = [], [], []
+    poses: list[Matrix] = []
+    shapes: list[tuple[int, ...]] = []
+    jpegs: list[bytes] = []
     rng = np.random.default_rng(0)
 
-    def each_view() -> Iterator[tuple[int, GreyImage, Floats]]:
+    def each_view() -> Iterator[tuple[int, GreyImage, Numbers]]:
         for landmark, (pixels, pose) in enumerate(images):
             progress(landmark / count, "describing landmarks")
             poses.append(pose)
             shapes.append(pixels.shape)
             if thumbnail_px:
-                jpegs.append(_jpeg(pixels, thumbnail_px))
-            small = shrink(pixels, model.input_shape)
-            yield landmark, small, np.eye(3, dtype=np.float32)
+                jpegs.append(_jpeg(window.crop(pixels), thumbnail_px))
+            small = shrink(window.crop(pixels), model.input_shape)
+            yield landmark, small, window.move
             for _ in range(copies):
-                yield landmark, *moved_in_plane(small, half_size_mm(plane_of(pose, pixels.shape)), rng)
+                copy, move = moved_in_plane(small, half_size_mm(window.move @ plane_of(pose, pixels.shape)), rng)
+                yield landmark, copy, move @ window.move
 
     columns, stream = [], each_view()
     while batch := list(islice(stream, 8)):
@@ -121,5 +126,16 @@ def build_set(
     source = model.bundle.name if model.shipped else str(model.bundle.folder)
     mix = tuple(kinds.mean(axis=0).tolist())
     return LandmarkSet(
-        "landmarks", image_to_model, sizes, views, metric, mix, mirrored, source, model.stamp, {}, tuple(jpegs)
+        "landmarks",
+        image_to_model,
+        sizes,
+        views,
+        metric,
+        mix,
+        mirrored,
+        source,
+        model.stamp,
+        {},
+        tuple(jpegs),
+        window=window,
     )

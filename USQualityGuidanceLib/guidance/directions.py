@@ -17,8 +17,8 @@ from USQualityGuidanceLib.guidance.target import Target
 
 Motion: TypeAlias = Literal["slide", "press", "rock", "fan", "rotate"]
 
-ON_TARGET_MM, ON_TARGET_DEG = 3.0, 5.0
-_LEAST_MM, _LEAST_DEG = 1.5, 2.5
+ON_TARGET_MM, ON_TARGET_DEG = 2.0, 4.0
+_LEAST_MM, _LEAST_DEG = 1.0, 2.0
 _MM_PER_DEG = 0.7
 """What a turn moves the middle of the image by, to rank turns among slides."""
 

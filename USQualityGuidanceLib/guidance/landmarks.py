@@ -15,6 +15,7 @@ from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix, Points
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.planes import plane_of, top_centre
 from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.guidance.window import WHOLE, Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class LandmarkSet:
     placed: bool = False
     """Whether the frame is the fetal model's. Otherwise it is the recordings' Reference frame."""
     simulated: bool = False
+    window: Window = WHOLE
+    """The part of each image, landmark or query, that is described."""
 
     def __len__(self) -> int:
         return len(self.image_to_model)

@@ -73,7 +73,7 @@ class Locator:
         """What the last pose's confidence was computed from."""
 
     def push(self, frame: Frame) -> PoseEstimate:
-        small = shrink(frame.pixels, self.model.input_shape)
+        small = shrink(self.landmarks.window.crop(frame.pixels), self.model.input_shape)
         frozen = self._last_small is not None and np.array_equal(small, self._last_small)
         self._last_small, self.evidence = small, None
         if frame.doppler or is_blank(small):
@@ -98,8 +98,11 @@ class Locator:
             self._motion = MotionFilter(pose, self._search.width_mm)
         else:
             pose = self._motion.update(pose, step_s)
-        plane = pose[:9].reshape(3, 3)
-        image_to_model = pose_of(MIRROR @ plane if self._mirrored else plane, np.abs(pose[9:]), frame.pixels.shape)
+        plane, window = pose[:9].reshape(3, 3), self.landmarks.window
+        plane = MIRROR @ plane if self._mirrored else plane
+        left, top = window.origin(frame.pixels.shape)
+        window_to_model = pose_of(plane, np.abs(pose[9:]), window.crop(frame.pixels).shape)
+        image_to_model = window_to_model @ geometry.rigid(np.eye(3), (-left, -top, 0))
 
         atlas_error_mm = None if atlas is None else float(description.atlas_errors_mm[0, atlas])
         self.evidence = evidence(found.similarity, spread_mm, atlas_error_mm)

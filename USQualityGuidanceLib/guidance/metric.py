@@ -81,7 +81,7 @@ class AtlasMap:
             weights = np.linalg.solve(weighted @ centred + 30 * np.eye(11), weighted @ (outputs - set_mean))
             errors_mm = np.linalg.norm((centred @ weights + set_mean - outputs)[:, :9], axis=1)
             share = 1 / (1 + (errors_mm / (2 * np.median(errors_mm) + 1e-6)) ** 2)
-        return cls(atlas_mean, set_mean, weights, float(np.median(errors_mm)))
+        return cls(atlas_mean, set_mean, weights.astype(float), float(np.median(errors_mm)))
 
     def __call__(self, atlas_planes: Floats) -> Numbers:
         """As `with_size` lays it out."""

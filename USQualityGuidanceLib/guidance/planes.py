@@ -7,6 +7,7 @@ The Euclidean distance between two flattened planes is the root mean square dist
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.geometry import Numbers
@@ -16,7 +17,7 @@ MIRROR = np.diag([1.0, -1.0, 1.0])
 """Times a plane, it gives the plane of the image flipped left to right: the probe turned by half a turn."""
 
 
-def plane_of(image_to_model: Matrix, shape: Sequence[int] | Numbers) -> Numbers:
+def plane_of(image_to_model: Matrix, shape: ArrayLike) -> Numbers:
     """`shape` is one (rows, columns), or one for each pose."""
     size = np.asarray(shape)[..., ::-1, None]
     steps = np.swapaxes(image_to_model[..., :3, :2], -1, -2)

@@ -19,6 +19,7 @@ from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.guidance.window import Window
 from USQualityGuidanceLib.io.poses import matrix_of
 from USQualityGuidanceLib.io.tables import open_table, write_table
 
@@ -55,6 +56,7 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath) -> None:
     facts = {
         "format_version": FORMAT_VERSION,
         **{name: getattr(landmarks, name) for name in ("model", "stamp", "kinds", "mirrored", "placed", "simulated")},
+        "window": landmarks.window,
         "targets": [
             {"name": target.name, "image_to_model": target.image_to_model.ravel().tolist(), "shape": target.shape}
             for target in landmarks.targets.values()
@@ -112,6 +114,7 @@ def _assemble(folder: Path, facts: dict[str, Any], arrays: dict[str, Any]) -> La
         metric=Metric(*floats("mean", "basis", "whitening")),
         kinds=tuple(facts["kinds"]),
         model=model,
+        window=Window(*facts.get("window", ())),
         jpegs=tuple(pictures[start:end] for start, end in pairwise(arrays["jpeg_ends"].tolist())),
         **{name: facts[name] for name in ("stamp", "mirrored", "placed", "simulated")},
     ).with_targets(*targets)

@@ -22,6 +22,7 @@ from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.planes import plane_of
 from USQualityGuidanceLib.guidance.storage import load_set, save_set
 from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.guidance.window import SURVEY_SHAPE, Window, WindowFinder
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.io.tables import open_table
@@ -38,6 +39,7 @@ class Survey:
     places: Sequence[tuple[int, int]]
     """The recording's number and the frame's."""
     planes: Numbers
+    window: Window
 
     def images(self, chosen: Sequence[int]) -> Iterator[tuple[GreyImage, Matrix]]:
         """The pixels and poses of these entries of `places`, in that list's order."""
@@ -74,7 +76,7 @@ def usable_frames(recording: Recording) -> Iterator[tuple[Frame, Matrix]]:
     for frame in recording.frames():
         frozen, last = last is not None and np.array_equal(frame.pixels, last), frame.pixels
         pose = frame.image_to_reference
-        if pose is None or frozen or frame.doppler or is_blank(shrink(frame.pixels, (48, 64))):
+        if pose is None or frozen or frame.doppler or is_blank(shrink(frame.pixels, SURVEY_SHAPE)):
             continue
         if np.cross(pose[:3, 0], pose[:3, 1]).any():
             yield frame, pose
@@ -82,14 +84,16 @@ def usable_frames(recording: Recording) -> Iterator[tuple[Frame, Matrix]]:
 
 def survey(recordings: Sequence[Recording], progress: Progress = no_progress) -> Survey:
     places, planes, total = [], [], sum(recording.info.frames for recording in recordings)
+    finder = WindowFinder()
     for number, recording in enumerate(recordings):
         for frame, pose in usable_frames(recording):
+            finder.add(shrink(frame.pixels, SURVEY_SHAPE))
             places.append((number, frame.index))
             planes.append(plane_of(pose, frame.pixels.shape))
             progress(len(places) / total, "reading poses")
     if not places:
         raise InputError(recordings[0].info.source, "every tracked frame is blank, frozen or Doppler")
-    return Survey(recordings, places, np.array(planes))
+    return Survey(recordings, places, np.array(planes), finder.window())
 
 
 def set_from(
@@ -101,7 +105,7 @@ def set_from(
     copies: int | None = None,
 ) -> LandmarkSet:
     chosen = choose_landmarks(found.planes, count)
-    made = build_set(model, found.images(chosen), len(chosen), copies=copies, progress=progress)
+    made = build_set(model, found.images(chosen), len(chosen), copies=copies, window=found.window, progress=progress)
     return replace(made, simulated=any(recording.info.simulated for recording in found.recordings))
 
 

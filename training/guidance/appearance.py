@@ -24,7 +24,7 @@ def filler(rng: Generator, shape: tuple[int, ...]) -> Floats:
     level = 0.0 if rng.random() < 0.12 else rng.uniform(0.04, 0.45)
     patches = rng.uniform(0, 0.6) * smooth_noise(rng, shape, int(rng.integers(3, 14)))
     grain = rng.uniform(0.03, 0.45) * smooth_noise(rng, shape, int(rng.integers(20, 90)))
-    return level * np.exp(patches + grain)
+    return np.exp(patches + grain, dtype=np.float32) * np.float32(level)
 
 
 def probe_window(rng: Generator, shape: tuple[int, ...]) -> Floats:

@@ -50,7 +50,7 @@ def write_results(outcomes: Mapping[tuple[str, str], Outcomes], out: Path, simul
         {"model": name, "search": search, **outcome.summary(), "simulated": simulated}
         for (name, search), outcome in outcomes.items()
     ]
-    write_table(out / "summary.csv", list(max(rows, key=len)), rows)
+    write_table(out / "summary.csv", list(dict.fromkeys(name for row in rows for name in row)), rows)
     ranks = range(1, RANKS + 1)
     curves = [(*key, *outcome.recall.round(2), simulated) for key, outcome in outcomes.items()]
     write_table(out / "recall.csv", ["model", "search", *(f"recall_at_{rank}" for rank in ranks), "simulated"], curves)

@@ -1,6 +1,5 @@
 """`usqg train guidance`: from tracked sweeps to a bundle."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -9,13 +8,14 @@ from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
-from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel
+from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, TASK, GuidanceModel
 from USQualityGuidanceLib.io.bundle import Bundle
 from USQualityGuidanceLib.networks.transformer_vlad import settings_for
 from USQualityGuidanceTraining import loop, processes
 from USQualityGuidanceTraining.guidance import adaptation, vlad_training
 from USQualityGuidanceTraining.guidance.bundles import read_compact, write_compact, write_vlad
 from USQualityGuidanceTraining.guidance.sweeps import Sweep, TrackedImages, read_sweeps
+from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path
 
 DEFAULT_MINUTES = {"compact": 8.0, "reduced": 20.0, "paper": 600.0}
 
@@ -35,6 +35,7 @@ class Job:
 def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Progress = no_progress) -> Bundle | None:
     """The same call after a kill goes on from the last checkpoint. Under `torchrun`, only the first process answers."""
     folder = Path(out).resolve()
+    check_destination(folder, TASK)
     if (folder / "configs" / "metadata.json").exists():
         raise UsageError(f"{folder} already holds a model, on which landmark sets may depend: choose another folder")
     budgeted = job.schedule.minutes or job.schedule.steps
@@ -67,9 +68,8 @@ def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Pr
 
 
 def _checkpoint(folder: Path, job: Job, data: TrackedImages) -> Path:
-    """Named by the data and the settings, so that another job never resumes it."""
-    key = hashlib.sha256(f"{job}{data.fingerprint()}".encode()).hexdigest()[:12]
-    return folder.with_name(f"{folder.name}-training") / f"{key}.pt"
+    settings = (job.method, job.preset, job.loss, job.base)
+    return checkpoint_path(folder, job.method, settings, job.schedule, (data.images, data.planes, data.subjects))
 
 
 def _facts(sweeps: Sequence[Sweep], data: TrackedImages, job: Job, budget: loop.Budget) -> dict[str, Any]:

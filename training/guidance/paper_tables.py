@@ -2,10 +2,11 @@
 
 python -m USQualityGuidanceTraining.guidance.paper_tables DATA WORK [--steps N] [--runs NAME...]
 
-Finished runs and VGG-16's features are kept in WORK, so that a stopped run goes on.
+Checkpoints and VGG-16's features are kept in WORK, so that a stopped run goes on.
 """
 
 import argparse
+import hashlib
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -56,7 +57,7 @@ def make_split(data: Path) -> dict[str, TrackedImages]:
     volumes = [Volume.load(scans.volume_path(data, name)) for name in scans.TRAINING_VOLUMES]
     parts = [_slices(volume, SLICES_OF_A_VOLUME, seed) for seed, volume in enumerate(volumes)]
     parts += [_slices(Phantom(seed, age), SLICES_OF_A_PHANTOM, seed) for seed, age in ((3, 22), (4, 26))]
-    cases = {
+    cases: dict[str, Volume | Phantom] = {
         "real head": Volume.load(scans.volume_path(data, scans.LEFT_OUT_VOLUME)),
         "phantom 20 weeks": Phantom(101, 20),
         "phantom 28 weeks": Phantom(102, 28),
@@ -70,7 +71,7 @@ def make_split(data: Path) -> dict[str, TrackedImages]:
 def _features(network: TransformerVlad, images: TrackedImages, work: Path) -> Tensor:
     if not network.settings.frozen_backbone:
         return vlad_training.local_features(network, images.images)
-    kept = work / f"vgg-{images.fingerprint()[:12]}.npy"
+    kept = work / f"vgg-{hashlib.sha256(images.images.data).hexdigest()[:12]}.npy"
     if not kept.is_file():
         with replacing(kept) as path:
             np.save(path, vlad_training.local_features(network, images.images).numpy())

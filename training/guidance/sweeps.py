@@ -1,6 +1,5 @@
 """Tracked frames to train on, held in memory at a network's input size."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,12 +37,6 @@ class TrackedImages:
     subjects: NDArray[np.int64]
     """Planes are comparable within one subject."""
 
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for values in (self.images, self.planes, self.subjects):
-            digest.update(np.ascontiguousarray(values).data)
-        return digest.hexdigest()
-
 
 def find_sweeps(paths: Iterable[AnyPath], config: AnyPath | None = None) -> list[Sweep]:
     """From recordings, folders and manifests. Where no manifest names the subject, each folder is one."""
@@ -72,12 +65,12 @@ def read_sweeps(sweeps: Sequence[Sweep], shape: Sequence[int], progress: Progres
         wanted = [
             entry
             for entry, (sweep, index) in enumerate(found.places)
-            if own[sweep].start <= index < (np.inf if own[sweep].stop is None else own[sweep].stop)
+            if own[sweep].start <= index < (own[sweep].stop or np.inf)
         ]
         if len(wanted) > (most := MAX_FRAMES // len(subjects)):
             wanted = [wanted[entry] for entry in spread_evenly(found.planes[wanted], most)]
-        images += [shrink(pixels, shape) for pixels, _ in found.images(wanted)]
-        planes += list(found.planes[wanted])
+        images += [shrink(found.window.crop(pixels), shape) for pixels, _ in found.images(wanted)]
+        planes += list(found.window.move @ found.planes[wanted])
         numbers += [number] * len(wanted)
     if len(images) < FEWEST_FRAMES:
         raise UsageError(f"training needs at least {FEWEST_FRAMES} tracked frames, and these sweeps have {len(images)}")

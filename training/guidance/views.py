@@ -143,7 +143,7 @@ def _cut(rng: Generator, still: GreyImage, plane: Numbers, wobble: float) -> Flo
     return cv2.remap(still, x, y, cv2.INTER_LINEAR).astype(np.float32) / 255
 
 
-def _flat_plane(centre: Sequence[float], half_size: Numbers, angle_deg: float) -> Numbers:
+def _flat_plane(centre: Sequence[float] | Numbers, half_size: Numbers, angle_deg: float) -> Numbers:
     turn = Rotation.from_euler("z", angle_deg, degrees=True)
     return np.vstack([[*centre, 0], turn.apply(np.eye(3)[:2] * half_size[:, None])])
 
