@@ -227,3 +227,27 @@ def test_one_flag_among_thousands_of_clips_shows_in_the_timeline(panel):
     assert strip.count(palette.ORANGE) == 1 and strip.index(palette.ORANGE) == pytest.approx(
         timeline.x_of(13515), abs=1
     )
+
+
+def test_recorded_gaze_is_a_labelled_ring_that_follows_its_offset_and_returns_with_the_scene(
+    panel, stage, wait_until, tmp_path
+):
+    (tmp_path / "gaze.csv").write_text("time_s,x,y\n5.0,120,90\n5.1,40,90\n5.2,,\n5.3,40,30\n")
+    workspace, section = panel.workspace, panel.show_tab("Quality").recorded
+    workspace.open(write_cine(tmp_path / "scan.mha", 1), frame=1)
+    finish(panel, wait_until)
+    section.box.click()
+    section.export.set(tmp_path / "gaze.csv")
+    section.apply_button.click()
+    finish(panel, wait_until)
+    assert "Set the offset" in section.bar.notice.text
+    section.offset.setValue(5)
+    section.apply_button.click()
+    stage.save(tmp_path / "scene.mrb")
+    stage.load(tmp_path / "scene.mrb")
+    finish(panel, wait_until)
+    picture = stage.slice_view.capture().astype(int)[:, :160]
+    assert centre_of(picture[..., 1] - picture[..., 0] > 60) == pytest.approx((0.516, 0.749), abs=0.02)
+    assert "recorded gaze" in section.ring.caption.text
+    workspace.show_frame(2)
+    assert not coloured(stage.slice_view.capture(), palette.GREEN).any()

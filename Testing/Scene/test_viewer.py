@@ -13,10 +13,14 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QMessageBox
 
+from USQualityGuidanceLib.core.results import ClipScore
+from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
+from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
 from USQualityGuidanceLib.scene.marked_clips import add_mark, marks_of
 from USQualityGuidanceLib.scene.stage import Layout
+from USQualityGuidanceLib.scene.stored_scores import store_scores
 
 
 def drag(canvas, start, end, button=Qt.LeftButton):
@@ -93,7 +97,11 @@ def test_a_damaged_scene_file_is_named_and_the_open_scene_stays(window, scan, tm
     assert "cut.mrb" in window.panel.workspace.loader.bar.notice.text and scan.present
 
 
-def test_the_command_opens_its_file_in_a_window_and_ends_cleanly(tmp_path):
+@pytest.mark.parametrize(("name", "printed"), [("scan.mha", "10 abdomen []"), ("scene.mrb", "10 abdomen [42.0]")])
+def test_the_command_opens_a_recording_or_a_saved_scene_in_a_new_process(stage, tmp_path, name, printed):
+    loaded = LoadedRecording.add(stage, open_recording(write_cine(tmp_path / "scan.mha", 1)))
+    store_scores(loaded.sequence, [ClipScore("scan", 0, 9, 0.0, 0.9, State.OK, "model", 1.0, 42.0, False)])
+    stage.save(tmp_path / "scene.mrb")
     script = """
 import sys
 from PySide6.QtCore import QTimer
@@ -103,7 +111,8 @@ from USQualityGuidanceLib.cli.main import main
 def look():
     for window in QApplication.topLevelWidgets():
         if hasattr(window, "panel") and window.panel.workspace.recording and window.isVisible():
-            print(window.panel.workspace.recording.info.frames, window.panel.workspace.model)
+            workspace = window.panel.workspace
+            print(workspace.recording.info.frames, workspace.model, [clip.quality for clip in workspace.scores])
             window.close()
 
 application, timer = QApplication([]), QTimer(interval=50)
@@ -111,6 +120,6 @@ timer.timeout.connect(look)
 timer.start()
 sys.exit(main(sys.argv[1:]))
 """
-    command = [sys.executable, "-c", script, "view", write_cine(tmp_path / "scan.mha", 1), "--model", "abdomen"]
+    command = [sys.executable, "-c", script, "view", tmp_path / name, "--model", "abdomen"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert (result.returncode, result.stdout) == (0, "10 abdomen\n") and "Traceback" not in result.stderr
+    assert (result.returncode, result.stdout.strip()) == (0, printed) and "Traceback" not in result.stderr

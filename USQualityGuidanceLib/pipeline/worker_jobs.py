@@ -11,6 +11,7 @@ JOBS = {
     "read": f"{_PIPELINE}.worker_reading:read",
     "score": f"{_PIPELINE}.worker_quality:score",
     "gaze": f"{_PIPELINE}.worker_quality:gaze",
+    "recorded gaze": f"{_PIPELINE}.worker_quality:recorded_gaze",
     "example": f"{_PIPELINE}.worker_quality:example",
     "train": f"{_PIPELINE}.worker_quality:train",
     "train marked": f"{_PIPELINE}.worker_quality:train_marked",

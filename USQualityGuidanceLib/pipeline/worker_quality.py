@@ -16,6 +16,7 @@ from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.audit_record import Audit
 from USQualityGuidanceLib.io.bundle import open_bundle
+from USQualityGuidanceLib.io.gaze import RecordedGaze, load_gaze
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline import audit as auditing
 from USQualityGuidanceLib.pipeline import fitting
@@ -55,6 +56,10 @@ def gaze(context: JobContext, frames: Sequence[tuple[Frame, Correction | None]],
     loaded = _model(model, digest)
     for frame, correction in frames:
         context.emit(((frame.index, correction), gaze_of(frame, loaded, _roi(correction) if correction else None)))
+
+
+def recorded_gaze(context: JobContext, **arguments: Any) -> RecordedGaze:
+    return load_gaze(**arguments)
 
 
 def example(context: JobContext, name: str, model: str, size: tuple[int, int]) -> GreyImage | None:

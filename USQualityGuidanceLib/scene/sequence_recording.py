@@ -69,6 +69,10 @@ class SequenceRecording(Recording):
     def holds(self, frame: int) -> bool:
         return bool(self.numbers) and self.numbers[0] <= frame <= self.numbers[-1]
 
+    def time_of(self, frame: int) -> float | None:
+        """Of a frame that the scene holds."""
+        return self.times_s[min(bisect_left(self.numbers, frame), len(self.numbers) - 1)]
+
     def seek(self, frame: int) -> None:
         """Shows that frame, or the nearest that the scene holds."""
         item, master = (

@@ -16,7 +16,8 @@ from USQualityGuidanceLib.ui.example_view import ExampleView
 from USQualityGuidanceLib.ui.frame_results import FrameResults
 from USQualityGuidanceLib.ui.job_bar import JobBar
 from USQualityGuidanceLib.ui.model_picker import ModelPicker
-from USQualityGuidanceLib.ui.qt import choose_path
+from USQualityGuidanceLib.ui.qt import choose_path, qt
+from USQualityGuidanceLib.ui.recorded_gaze import RecordedGazeSection
 from USQualityGuidanceLib.ui.score_table import ScoreTable
 from USQualityGuidanceLib.ui.tab import Tab
 from USQualityGuidanceLib.ui.timeline import Timeline
@@ -40,8 +41,10 @@ class QualityTab(Tab):
         self.gaze_box = check_box("Gaze map", True, self._apply_boxes)
         self.outline_box = check_box("Outline", True, self._apply_boxes)
         self.outline_box.setToolTip("The region that is scored. Drag its points to correct it.")
+        self.recorded = RecordedGazeSection(workspace)
         self.undo_button = button("Undo corrections", lambda: self._run(()), "Scores again with the model's outlines")
         self.save_button = button("Save CSV…", self._save, "Writes these scores as scores.csv")
+        self.save_button.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
         self.clip_button = button("This clip", lambda: self._correct(whole=False))
         self.all_button = button("All frames", lambda: self._correct(whole=True))
         discard = button("Discard", lambda: self.results.set_editing(False))
@@ -53,10 +56,12 @@ class QualityTab(Tab):
         self.widget = column(
             form(("Model", row(self.model.widget, self.score_button))),
             self.bar.widget,
-            self.summary,
+            row(self.summary, self.save_button),
             self.timeline,
-            row(self.gaze_box, self.outline_box, None, self.undo_button, self.save_button),
+            row(self.gaze_box, self.outline_box, self.recorded.box, None),
+            self.recorded.widget,
             self._correcting,
+            self.undo_button,
             self.table.widget,
             self.example.widget,
         )
