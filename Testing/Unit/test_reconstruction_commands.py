@@ -242,6 +242,7 @@ def test_a_users_own_region_serves_both_methods(tmp_path):
     for name, options in (("memory", []), ("reconstruction", [*OPTIONS, "--set", "roi=finder", "--steps", 1])):
         words = ["--out", tmp_path / name, "--roi", tmp_path / "roi", "--false-flag-rate", 0.2, *options]
         assert run("train", "quality", *images, *words) == 0
+    assert run("train", "roi", tmp_path / "data", "--out", tmp_path / "memory") == 2
     shutil.rmtree(tmp_path / "roi")
     first, second = (score(images[0], tmp_path / name)[0].gaze[0].roi for name in ("memory", "reconstruction"))
     assert first == second and (first.centre_x, first.centre_y) == pytest.approx(centres[0], abs=4)

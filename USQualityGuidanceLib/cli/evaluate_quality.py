@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from USQualityGuidanceLib.cli.training_options import needing_train_extra
 from USQualityGuidanceLib.io.progress import progress_bar
@@ -10,7 +11,7 @@ from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    many = {"nargs": "+", "action": "extend"}
+    many: dict[str, Any] = {"nargs": "+", "action": "extend"}
     parser.add_argument("--good", **many, required=True, type=Path, metavar="PATH", help="files, folders or manifests")
     parser.add_argument(
         "--bad", **many, required=True, type=Path, metavar="PATH", help="each folder or manifest is one class"

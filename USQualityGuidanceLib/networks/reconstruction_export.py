@@ -20,7 +20,8 @@ Network = Bidirectional | Stae | Mnad
 
 
 def build_network(settings: Settings) -> Network:
-    return {"bidirectional": Bidirectional, "stae": Stae, "mnad": Mnad}[settings.network](settings)
+    kinds: dict[str, type[Network]] = {"bidirectional": Bidirectional, "stae": Stae, "mnad": Mnad}
+    return kinds[settings.network](settings)
 
 
 def blank_clip(settings: Settings) -> Tensor:
@@ -56,7 +57,7 @@ class _FlatStack(nn.Module):
         layers: list[nn.Module] = []
         for layer in stack.modules():
             if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
-                flat = (_Up if layer.transposed else _Down)(layer, frames, size)
+                flat = _Down(layer, frames, size) if isinstance(layer, nn.Conv3d) else _Up(layer, frames, size)
                 frames, size = flat.frames, size * 2 if layer.transposed else size // 2
                 layers.append(flat)
             elif isinstance(layer, nn.InstanceNorm3d):
@@ -145,4 +146,7 @@ class _Up(nn.Module):
         shape = (4 * self._channels, self._size + 1, self._size + 1)
         if self._in_time:
             phases = phases.reshape(-1, self.frames + 2, *shape)[:, 1:-1].reshape(-1, *shape)
-        return functional.pixel_shuffle(phases, 2)[..., 1:-1, 1:-1]
+        # A pixel shuffle, one axis at a time: ONNX Runtime's own is several times slower.
+        side = self._size + 1
+        rows = phases.reshape(-1, 2, side * side).transpose(1, 2).reshape(-1, 2, side, 2 * side)
+        return rows.transpose(1, 2).reshape(-1, self._channels, 2 * side, 2 * side)[..., 1:-1, 1:-1]

@@ -51,6 +51,8 @@ class Settings:
     score: Literal["feature", "feature+memory", "video"] = "feature"
 
     epochs: int = 200
+    steps: int = 0
+    """If above 0, the length of a run in place of `epochs`."""
     batch: int = 8
     learning_rate: float = 2e-4
     flip: bool = True
@@ -129,7 +131,7 @@ PRESETS = {
         baseline_width=0.125,
         gaze_loss="l2",
         ssim_window=7,
-        epochs=60,
+        steps=2400,
         learning_rate=1e-3,
     ),
 }

@@ -36,5 +36,5 @@ def transformed_circle(theta: Floats, frame_shape: tuple[int, ...]) -> Roi:
     half = np.array(frame_shape[::-1]) / 2
     axes, radii, _ = np.linalg.svd(theta[:, :2] * half[:, None])
     angle_deg = (np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) + 90) % 180 - 90
-    x, y, long, short = (*((theta[:, 2] + 1) * half - 0.5), *np.maximum(radii, 1))
+    (x, y), (long, short) = (theta[:, 2] + 1) * half - 0.5, np.maximum(radii, 1)
     return Roi(float(x), float(y), float(long), float(short), float(angle_deg))

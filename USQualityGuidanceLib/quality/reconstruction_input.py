@@ -101,4 +101,4 @@ def flow_map(earlier: GreyImage, later: GreyImage, window_px: int) -> GreyImage:
 
 def network_input(pixels: NDArray[np.uint8], settings: Settings) -> Floats:
     """`ClipInput.pixels` as a batch of one, between -1 and 1, without what the network does not take."""
-    return pixels[None, : 2 if settings.flow else 1, -settings.frames :] / np.float32(127.5) - 1
+    return pixels[None, : 2 if settings.flow else 1, -settings.frames :].astype(np.float32) / 127.5 - 1

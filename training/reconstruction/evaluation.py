@@ -83,7 +83,7 @@ class Evaluation:
         rows = np.array([name in clip.value.gaze for clip in self.clips]) & ~self.bad
         if not rows.any():
             return None
-        values = np.array([self.clips[row].value.gaze[name] for row in np.flatnonzero(rows)])
+        values = np.array([self.clips[row].value.gaze[name] for row in np.flatnonzero(rows).tolist()])
         nss, area = (interval(partial(_mean_of, column), self.subjects[rows]) for column in values.T)
         return len(values), nss, area
 
@@ -128,7 +128,8 @@ def gather_classes(
     good: Sequence[AnyPath], bad: Sequence[AnyPath], fps: float | None = None
 ) -> tuple[list[Labelled], list[str]]:
     """Each folder or manifest is a class of its name, and single files are the classes "good" and "bad"."""
-    classes, problems = [], []
+    classes: list[Labelled] = []
+    problems: list[str] = []
     for paths, is_bad in ((good, False), (bad, True)):
         groups: dict[str, list[Path]] = {}
         for path in map(Path, paths):

@@ -32,7 +32,7 @@ from USQualityGuidanceTraining.reconstruction.clips import Clip, prepare_clips, 
 from USQualityGuidanceTraining.reconstruction.network_training import paper_schedule, train_network
 from USQualityGuidanceTraining.reconstruction.outlines import proposed_outlines
 from USQualityGuidanceTraining.reconstruction.roi_training import train_finder
-from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path, work_folder
+from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path, work_folder
 
 _LEAST_TO_LEARN_FROM = 4
 _ROI_SHARE = 0.2
@@ -75,8 +75,7 @@ def fit_reconstruction(
 ) -> TrainingReport:
     """`run` gives the budget, seed and device. `roi` is a bundle from `usqg train roi`."""
     out, needed = Path(out), clips_needed(false_flag_rate)
-    if out.is_file():
-        raise UsageError(f"{out}: is a file, and a bundle is a folder")
+    check_destination(out, TASK)
     processes.choose_device(run.device)
     finder_path = None if settings.roi == "none" else shipped_finder()
     if roi is not None:

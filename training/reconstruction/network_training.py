@@ -21,11 +21,11 @@ from USQualityGuidanceTraining.reconstruction.losses import Contest, discriminat
 
 
 def paper_schedule(run: Schedule, settings: Settings, clips: int) -> Schedule:
-    """Plain Adam, level for half the run and then down to 0. It lasts `settings.epochs` unless `run` has a budget."""
+    """Plain Adam, level for half the run and then down to 0. A budget in `run` overrides that of the settings."""
     epoch = math.ceil(clips / (settings.batch * processes.process_count()))
     return replace(
         run,
-        steps=run.steps if run.steps or run.minutes else settings.epochs * epoch,
+        steps=run.steps if run.steps or run.minutes else settings.steps or settings.epochs * epoch,
         learning_rate=settings.learning_rate,
         weight_decay=0.0,
         decay="linear",

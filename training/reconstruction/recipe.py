@@ -148,7 +148,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(VARIANTS), help="(default: Table 1)")
     parser.add_argument("--ablations", action="store_true", help="add every ablation")
-    parser.add_argument("--steps", type=int, help="of each row (default: the preset's epochs)")
+    parser.add_argument("--steps", type=int, help="of each row (default: the preset's)")
     parser.add_argument("--minutes", type=float, help="of each row")
     parser.add_argument("--roi-steps", type=int, default=1500, help="of the spatial transformer")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="for every row")

@@ -12,7 +12,7 @@ from monai.losses import DiceLoss
 from torch import Tensor
 from torch.nn import functional
 
-from USQualityGuidanceLib.core.errors import UsageError, UsqgError
+from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points, Progress, no_progress
@@ -27,7 +27,7 @@ from USQualityGuidanceTraining.loop import Budget, Schedule, train
 from USQualityGuidanceTraining.quality import augment
 from USQualityGuidanceTraining.reconstruction.clips import split_by_subject
 from USQualityGuidanceTraining.reconstruction.outlines import Outline
-from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
+from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path
 
 STEPS = 1500
 LEAST_OUTLINES = 10
@@ -58,8 +58,7 @@ def fit_roi(
     outlines: Sequence[Outline], out: Path, kind: str, width: float, run: Schedule, progress: Progress = no_progress
 ) -> RoiReport | None:
     """Writes the bundle `out`. Under `torchrun`, only the first process has a report."""
-    if out.is_file():
-        raise UsageError(f"{out}: is a file, and a bundle is a folder")
+    check_destination(out, ROI_TASK)
     present = [outline for outline in outlines if outline.theta is not None]
     learned, held_out = split_by_subject(present, [outline.subject for outline in present], 1, run.seed)
     if len(present) < LEAST_OUTLINES or not held_out:
