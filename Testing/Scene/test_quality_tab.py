@@ -229,7 +229,7 @@ def test_one_flag_among_thousands_of_clips_shows_in_the_timeline(panel):
     )
 
 
-def test_recorded_gaze_is_a_labelled_ring_that_follows_its_offset_and_returns_with_the_scene(
+def test_recorded_gaze_is_a_labelled_dot_that_follows_its_offset_and_returns_with_the_scene(
     panel, stage, wait_until, tmp_path
 ):
     (tmp_path / "gaze.csv").write_text("time_s,x,y\n5.0,120,90\n5.1,40,90\n5.2,,\n5.3,40,30\n")
@@ -248,6 +248,6 @@ def test_recorded_gaze_is_a_labelled_ring_that_follows_its_offset_and_returns_wi
     finish(panel, wait_until)
     picture = stage.slice_view.capture().astype(int)[:, :160]
     assert centre_of(picture[..., 1] - picture[..., 0] > 60) == pytest.approx((0.516, 0.749), abs=0.02)
-    assert "recorded gaze" in section.ring.caption.text
+    assert "recorded gaze" in section.dot.caption.text
     workspace.show_frame(2)
     assert not coloured(stage.slice_view.capture(), palette.GREEN).any()

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 from USQualityGuidanceLib.core.errors import UsqgError
-from USQualityGuidanceLib.core.results import ClipScore
+from USQualityGuidanceLib.core.results import ClipScore, GazeMap
+from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.scores import write_scores
 from USQualityGuidanceLib.pipeline.corrections import Corrected, Correction, with_correction
@@ -116,6 +118,7 @@ class QualityTab(Tab):
             return
         model = earlier.model if earlier else workspace.model
         clips = list(workspace.scores) if earlier else []
+        maps: dict[tuple[int, Roi], GazeMap] = {}
         drawn_at = 0.0
 
         def take(item: ClipScore | Corrected) -> None:
@@ -123,7 +126,9 @@ class QualityTab(Tab):
             if isinstance(item, Corrected):
                 clips = item.applied_to(clips)
                 return
-            clips.append(item)
+            # Overlapping clips each bring their own copy of a map.
+            shared = tuple(maps.setdefault((gaze.frame, gaze.roi), gaze) for gaze in item.gaze)
+            clips.append(replace(item, gaze=shared))
             if time.monotonic() - drawn_at > _REDRAW_EVERY_S:
                 self._show(clips, None)
                 drawn_at = time.monotonic()

@@ -1,9 +1,9 @@
-"""Shows an eye tracker's gaze as a ring, beside the model's map."""
+"""Shows an eye tracker's gaze as a dot, beside the model's map."""
 
 from typing import Any
 
 from USQualityGuidanceLib.scene.catalogue import record_of
-from USQualityGuidanceLib.scene.gaze_ring import GazeRing
+from USQualityGuidanceLib.scene.gaze_dot import GazeDot
 from USQualityGuidanceLib.scene.settings import read_value, write_value
 from USQualityGuidanceLib.ui.job_bar import JobBar
 from USQualityGuidanceLib.ui.qt import get, qt
@@ -19,7 +19,7 @@ class RecordedGazeSection:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._gaze: Any = None
-        self.ring = GazeRing(workspace.stage)
+        self.dot = GazeDot(workspace.stage)
         self.box = check_box("Recorded gaze", False, self._toggle)
         self.export = PathField("An eye tracker's export", hint="Tobii, Pupil, or a table of time, x and y")
         self.export.on_chosen(self._apply)
@@ -78,6 +78,6 @@ class RecordedGazeSection:
         if wanted and recording is not None and workspace.frame is not None:
             point = self._gaze.point_at(recording.time_of(workspace.frame))
         if point is None:
-            self.ring.hide()
+            self.dot.hide()
         else:
-            self.ring.show(point, self._gaze.label, workspace.display.follower.pixel_frame)
+            self.dot.show(point, self._gaze.label, workspace.display.follower.pixel_frame)

@@ -93,8 +93,8 @@ class RecordingPicker:
         self.fps.setValue(origin.fps or 0 if origin else 0)
         self.config.set(origin.config if origin else None)
         self.apply_button.setEnabled(recording is not None)
-        if recording is not None and _untimed(recording):
-            self._more.setChecked(True)
+        given = origin is not None and bool(origin.fps or origin.config)
+        self._more.setChecked(given or (recording is not None and _untimed(recording)))
         self._list_sequences()
         self._describe()
 
@@ -110,9 +110,10 @@ class RecordingPicker:
         facts += [f"{info.duration_s:.1f} s"] if info.duration_s else []
         facts += [f"{info.tracked_frames:,} tracked" if info.tracked_frames else "untracked"]
         self.summary.setText("  ·  ".join(facts))
-        notes = [problem[:1].upper() + problem[1:].rstrip(".") + "." for problem in info.problems[:_MOST_PROBLEMS]]
+        problems = [problem for problem in info.problems if not (_untimed(recording) and "no timing" in problem)]
+        notes = [problem[:1].upper() + problem[1:].rstrip(".") + "." for problem in problems[:_MOST_PROBLEMS]]
         if _untimed(recording):
-            notes.append("Give its frame rate above, and press Apply.")
+            notes.insert(0, "It has no timing. Give its frame rate above, and press Apply.")
         if isinstance(recording, LoadedRecording) and not recording.whole and not self._workspace.loader.bar.running:
             held = f"The scene holds frames {recording.numbers[0]:,} to {recording.numbers[-1]:,} of {info.frames:,}."
             rest = "All are scored; click the timeline to read another part."

@@ -1,4 +1,4 @@
-"""A ring on the image where an eye tracker saw the sonographer look."""
+"""A dot on the image where an eye tracker saw the sonographer look."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from USQualityGuidanceLib.scene.palette import GREEN, unit
 from USQualityGuidanceLib.scene.stage import Stage
 
 
-class GazeRing:
+class GazeDot:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._node: Any = None
@@ -21,7 +21,7 @@ class GazeRing:
         self._node.SetAndObserveTransformNodeID(pixel_frame.GetID())
         self._node.SetNthControlPointPosition(0, *point, 0.0)
         self._node.SetDisplayVisibility(True)
-        self.caption.show("Ring:\n" + label.replace(", ", ",\n"), GREEN)
+        self.caption.show("Dot:\n" + label.replace(", ", ",\n"), GREEN)
 
     def hide(self) -> None:
         if in_scene(self._node):
@@ -36,10 +36,10 @@ class GazeRing:
         node.SetFixedNumberOfControlPoints(True)
         display = node.GetDisplayNode()
         display.SetGlyphType(display.Circle2D)
-        display.SetGlyphScale(9)
+        display.SetGlyphScale(5)
         display.SetSelectedColor(unit(GREEN))
         display.SetPointLabelsVisibility(False)
         display.SetDisplayableOnlyInView(self._stage.slice_logic.GetSliceNode().GetID())
         for part in (node, display):
-            part.SetSaveWithScene(False)  # without its caption, a saved ring would be unexplained
+            part.SetSaveWithScene(False)  # without its caption, a saved dot would be unexplained
         return node
