@@ -191,6 +191,7 @@ def train(
                     save()
                     raise
     save()
+    processes.wait_for_all()
     for learner in learners:
         learner.network.cpu().eval()
     return Budget(step, seconds / 60, cpu_seconds / 60)

@@ -41,6 +41,11 @@ def join_processes(device: torch.device) -> None:
         atexit.register(distributed.destroy_process_group)
 
 
+def wait_for_all() -> None:
+    if process_count() > 1:
+        distributed.barrier()
+
+
 def copy_from_first(tensors: Iterable[Tensor]) -> None:
     if process_count() > 1:
         for tensor in tensors:

@@ -82,7 +82,7 @@ def good(tmp_path_factory):
 @pytest.fixture(scope="module")
 def bundle(good):
     out = good.parents[1] / "rings"
-    budget = ["--steps", 80, "--set", "learning_rate=0.004", "--set", "score=video", "--false-flag-rate", 0.2]
+    budget = ["--steps", 80, "--set", "learning_rate=0.004", "--false-flag-rate", 0.2]
     assert run("train", "quality", good, "--out", out, *OPTIONS, *budget) == 0
     return out
 

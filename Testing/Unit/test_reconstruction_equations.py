@@ -165,6 +165,14 @@ def test_every_ablation_and_baseline_trains_all_of_its_weights(row):
     assert after(blank_clip(settings))[0].isfinite().all()
 
 
+@pytest.mark.parametrize("row", ["full", "stae", "mnad"])
+def test_each_network_trains_in_mixed_precision(row):
+    settings = TINY.changed(ROWS[row])
+    network, _ = train_network(some_clips(), settings, Schedule(2, precision="mixed"), None, lambda *_: None)
+    assert {values.dtype for values in network.state_dict().values()} <= {torch.float32, torch.int64}
+    assert network(blank_clip(settings))[0].isfinite().all()
+
+
 def test_a_flip_takes_the_flow_and_gaze_along_and_contrast_changes_only_the_video():
     pixels = np.zeros((3, 4, 32, 32), np.uint8)
     pixels[..., 0] = 128

@@ -131,6 +131,7 @@ PRESETS = {
         baseline_width=0.125,
         gaze_loss="l2",
         ssim_window=7,
+        score="video",
         steps=2400,
         learning_rate=1e-3,
     ),

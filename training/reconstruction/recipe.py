@@ -9,6 +9,7 @@ A stopped run goes on from its checkpoints in WORK.
 
 import argparse
 import math
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -98,7 +99,8 @@ class Task:
             if (still.plane, still.part) == (plane, part)
         ]
 
-    def fit(self, row: str, settings: Settings, run: Schedule, roi_steps: int) -> Path:
+    def fit(self, row: str, settings: Settings, run: Schedule, roi_steps: int) -> dict[str, Path]:
+        """The row's bundle and, where its score is not the paper's, a second one of the same weights with that."""
         finder = None if settings.roi == "none" else shipped_finder()
         if settings.roi == "transformer":
             finder = self._transformer(settings.roi_width, replace(run, steps=roi_steps, minutes=None))
@@ -110,9 +112,17 @@ class Task:
             )
             self._prepared[key] = (learned, held_out)
         out = self._work / self._name / row
+        bundles = {row: out}
+        if settings.network == "bidirectional" and settings.score != "feature":
+            fit_clips(
+                *self._prepared[key], out, replace(settings, score="feature"), run, finder, progress=self._progress
+            )
+            bundles[f"{row}, feature score"] = second = out.with_name(f"{row}-feature")
+            if processes.rank() == 0:
+                shutil.copytree(out, second, dirs_exist_ok=True)
         report = fit_clips(*self._prepared[key], out, settings, run, finder, progress=self._progress)
         print(f"{self._name}, {row}: {report.clips} clips, {report.budget}", *report.notes, flush=True)
-        return out
+        return bundles
 
     def fit_default(self) -> Path:
         return fit_quality(self._learned + self._held_out, self._work / self._name / "default").bundle
@@ -160,7 +170,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name in args.tasks:
         with progress_bar() as progress:
             task = Task(args.data, args.work, name, progress)
-            bundles = {row: task.fit(row, settings, run, args.roi_steps) for row, settings in rows.items()}
+            bundles: dict[str, Path] = {}
+            for row, settings in rows.items():
+                bundles |= task.fit(row, settings, run, args.roi_steps)
             if processes.rank() == 0:
                 task.report({**bundles, "default": task.fit_default()}, "test")
 
