@@ -18,7 +18,7 @@ from USQualityGuidanceLib.ui.example_view import ExampleView
 from USQualityGuidanceLib.ui.frame_results import FrameResults
 from USQualityGuidanceLib.ui.job_bar import JobBar
 from USQualityGuidanceLib.ui.model_picker import ModelPicker
-from USQualityGuidanceLib.ui.qt import choose_path, qt
+from USQualityGuidanceLib.ui.qt import choose_path
 from USQualityGuidanceLib.ui.recorded_gaze import RecordedGazeSection
 from USQualityGuidanceLib.ui.score_table import ScoreTable
 from USQualityGuidanceLib.ui.tab import Tab
@@ -45,8 +45,7 @@ class QualityTab(Tab):
         self.outline_box.setToolTip("The region that is scored. Drag its points to correct it.")
         self.recorded = RecordedGazeSection(workspace)
         self.undo_button = button("Undo corrections", lambda: self._run(()), "Scores again with the model's outlines")
-        self.save_button = button("Save CSV…", self._save, "Writes these scores as scores.csv")
-        self.save_button.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
+        self.save_button = button("Export…", self._save, "Writes these scores as scores.csv")
         self.clip_button = button("This clip", lambda: self._correct(whole=False))
         self.all_button = button("All frames", lambda: self._correct(whole=True))
         discard = button("Discard", lambda: self.results.set_editing(False))
@@ -58,9 +57,9 @@ class QualityTab(Tab):
         self.widget = column(
             form(("Model", row(self.model.widget, self.score_button))),
             self.bar.widget,
-            row(self.summary, self.save_button),
+            self.summary,
             self.timeline,
-            row(self.gaze_box, self.outline_box, self.recorded.box, None),
+            row(self.gaze_box, self.outline_box, self.recorded.box, None, self.save_button),
             self.recorded.widget,
             self._correcting,
             self.undo_button,

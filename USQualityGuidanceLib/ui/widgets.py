@@ -121,7 +121,6 @@ def table(*headers: str, like: Sequence[str] = ()) -> Any:
         result.setColumnWidth(position, metrics.boundingRect(text).width() + 18)
     result.horizontalHeader().setHighlightSections(False)
     result.setMinimumHeight(120)
-    result.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Ignored)  # gives way before the page scrolls
     result.horizontalHeader().setStretchLastSection(True)
     result.horizontalHeader().setDefaultAlignment(qt.Qt.AlignLeft)
     return result
