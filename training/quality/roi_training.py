@@ -60,4 +60,4 @@ def _example(rng: np.random.Generator, pixels: np.ndarray, inside: np.ndarray) -
     image = augment.vary_scanner(rng, cut_out(pixels, to_stored, FINDER_SIZE))
     if rng.random() < 0.25:
         image = augment.to_grey(image * (1 - augment.shadow_mask(rng, image.shape)))
-    return finder_input(image), cut_out(inside, to_stored, FINDER_SIZE).astype(np.float32) / 255
+    return finder_input(image), (cut_out(inside, to_stored, FINDER_SIZE) / 255).astype(np.float32)
