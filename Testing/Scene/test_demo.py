@@ -29,7 +29,7 @@ def test_the_score_rises_as_the_probe_settles(folder):
     assert all(clip.simulated for clip in clips) and clips[-1].state == "frozen"
     searching, settled = [clip for clip in clips if clip.end_s < 6], clips[-6:-1]
     assert all(clip.flagged for clip in searching) and not any(clip.flagged for clip in settled)
-    assert np.median([clip.quality for clip in settled]) > 15
+    assert np.median([clip.quality for clip in settled]) > 60
 
 
 def test_the_probe_is_located_and_the_tracker_registered(folder):

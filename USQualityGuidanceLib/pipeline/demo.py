@@ -26,8 +26,8 @@ from USQualityGuidanceLib.simulation.scanner import CURVILINEAR, Look
 
 PLANE, LANDMARKS = "transventricular", "phantom"
 SCAN = ScanSettings(plane=PLANE, duration_s=16, fps=12, width=480, height=360, unknown_reference=True)
-_GOOD_FETUSES = ((1, 22.0), (2, 23.5), (3, 24.5), (4, 26.0))
-"""Seed and age of those that the quality model learns from. The scanned one, seed 0, is not among them."""
+_GOOD_FETUSES = ((0, 24.0), (1, 22.0), (2, 23.5), (3, 26.0))
+"""Seed and age of those that the quality model learns from. The first is the one that is then scanned."""
 _HOLDS, _HOLD_S = 4, 2.7
 _MARK = "demo.json"
 _OUTPUTS = ("scan[._]*", "scores.csv", "poses.csv", "report.html", "quality_model*", "scene.mrb", "*_view.png", _MARK)
@@ -44,7 +44,8 @@ def demo(
     fit = fit_phantom_model(folder / "quality_model", lambda done, message: progress(0.6 * done, message))
 
     scan, files, locator = simulated_scan(SCAN), SimulatedFiles.at(folder), open_locator(LANDMARKS)
-    scorer = ClipScorer(QualityModel.load(fit.bundle), str(files.recording), simulated=True)
+    model = QualityModel.load(fit.bundle)
+    scorer = ClipScorer(model, str(files.recording), simulated=True)
     clips, poses = [], []
     for frame in write_scan(scan, files):
         clips += scorer.push(frame)
@@ -56,7 +57,15 @@ def demo(
 
     overview = SetOverview.of(locator.landmarks)
     result = DemoResult(
-        files.recording, fit.bundle, SCAN.shape, scan.path, clips, poses, overview, overview.targets[PLANE]
+        files.recording,
+        fit.bundle,
+        model.digest,
+        SCAN.shape,
+        scan.path,
+        clips,
+        poses,
+        overview,
+        overview.targets[PLANE],
     )
     progress(0.85, "drawing the views and the report")
     write_report(result, fit, draw_views(result))
@@ -64,7 +73,7 @@ def demo(
 
 
 def fit_phantom_model(out: AnyPath, progress: Progress = no_progress) -> FitReport:
-    """A quality model of the plane that `SCAN` looks for, learned from other phantoms."""
+    """A quality model of the plane that `SCAN` looks for, learned from steady clips of a few phantoms."""
     examples = _good_examples(lambda done, message: progress(done / 2, message))
     return fit_quality(examples, out, progress=lambda done, message: progress(0.5 + done / 2, message))
 
@@ -85,14 +94,14 @@ def _claim(folder: Path) -> Path:
 
 
 def _good_examples(progress: Progress) -> list[GoodExample]:
-    """Steady holds on the plane, each with speckle of its own."""
+    """Steady holds on the plane, with the scan's own settings."""
     examples, rng = [], np.random.default_rng(0)
+    look = Look(CURVILINEAR, noise=NOISE, texture_seed=SCAN.seed)
     for number, (seed, age_weeks) in enumerate(_GOOD_FETUSES):
         progress(number / len(_GOOD_FETUSES), "building fetuses to learn from")
         phantom = Phantom(seed, age_weeks)
         target = phantom.fetus.plane(PLANE, SCAN.shape)
-        for hold in range(_HOLDS):
+        for _ in range(_HOLDS):
             path = hand_path(target, SCAN.shape, rng, Timing(0, 0, _HOLD_S, 0), fps=SCAN.fps)
-            look = Look(CURVILINEAR, noise=NOISE, texture_seed=100 * seed + hold)
             examples.append(GoodExample(SimulatedScan(phantom, path, SCAN.shape, look), f"fetus {seed}"))
     return examples

@@ -59,8 +59,9 @@ def write_report(result: DemoResult, fit: FitReport, views: Sequence[Path]) -> N
         _quality_chart(result),
         html.tag(
             "p",
-            f"The model was fitted just now on {fit.clips} good clips of {fit.subjects} other phantoms. Quality is a "
-            f'percentile among held-out good clips, so 50 is a typical good one. Orange is flagged: "{FLAG_MEANING}".',
+            f"The model was fitted just now on {fit.clips} good clips of {fit.subjects} phantoms, this one "
+            "among them, so it scores higher than a new one would. Quality is a percentile among held-out good clips. "
+            f'Orange is flagged: "{FLAG_MEANING}".',
             class_="note",
         ),
         html.tag("h2", "Distance from the target plane"),

@@ -21,6 +21,7 @@ MOVING_PHASES = (Phase.SEARCH, Phase.APPROACH, Phase.SETTLED)
 class DemoResult:
     recording: Path
     model: Path
+    model_digest: str
     shape: tuple[int, int]
     truth: ProbePath
     clips: Sequence[ClipScore]

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
 from USQualityGuidanceLib.scene.settings import Settings
 from USQualityGuidanceLib.scene.slice_display import SliceDisplay
 from USQualityGuidanceLib.scene.stored_poses import Located, store_poses
-from USQualityGuidanceLib.scene.stored_scores import store_scores
+from USQualityGuidanceLib.scene.stored_scores import Provenance, store_scores
 from USQualityGuidanceLib.simulation.paths import Phase
 
 _SIZE = (720, 540)
@@ -27,7 +27,7 @@ def save_views(result: DemoResult) -> list[Path]:
     stage, pictures = OffscreenStage(_SIZE), [result.folder / "slice_view.png", result.folder / "3d_view.png"]
     try:
         recording = LoadedRecording.add(stage, open_recording(result.recording), FileSource(str(result.recording)))
-        store_scores(recording.sequence, result.clips)
+        store_scores(recording.sequence, result.clips, Provenance(str(result.model), result.model_digest))
         store_poses(
             recording.sequence, Located(PoseTable.of(result.poses), result.landmarks.name, result.landmarks.digest)
         )
