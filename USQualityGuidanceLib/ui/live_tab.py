@@ -41,11 +41,13 @@ class LiveTab(Tab):
         self.activity, self.trouble = Notice(), Notice()
 
         self.state, self.quality, self.detail, self.counts = label(), label(), label(), label(quiet=True)
-        for banner in (self.state, self.quality):
-            banner.setMinimumHeight(44)
+        # Fixed room for the banners and for two lines, so that nothing jumps when the state changes.
+        banners = row(self.state, self.quality)
+        banners.setFixedHeight(44)
+        self.detail.setMinimumHeight(36)
         self.readout = GuidanceReadout()
         self._guidance = column(form(("Target", self.targets)), self.readout.widget)
-        self._results = column(row(self.state, self.quality), self.detail, self.counts, self._guidance)
+        self._results = column(banners, self.detail, self.counts, self._guidance)
 
         self.best_picture, self.best_words = qt.QLabel(), label()
         self.best_button = button("Open", self._open_best, "Opens the recording at this clip")
