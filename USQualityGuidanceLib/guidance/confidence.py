@@ -30,8 +30,6 @@ class Calibration:
     """The same for a set of an anatomy that the network was trained on, where familiar images match better."""
     sure_similarity: float = 0.75
     """An image that looks this much like a landmark is familiar, whatever kind the network takes it for."""
-    least_agreement: float = 0.1
-    """In between, the network must give this probability to a kind of image that the set holds."""
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> "Calibration":
@@ -42,5 +40,9 @@ class Calibration:
         return float(expit(found @ np.array(self.weights)))
 
     def is_familiar(self, similarity: float, agreement: float, in_atlas: bool) -> bool:
-        least = self.least_similarity_in_atlas if in_atlas else self.least_similarity
-        return similarity >= (least if agreement >= self.least_agreement else self.sure_similarity)
+        """The lower `agreement`, the chance that the image is of a kind that the set holds, the closer it must match.
+
+        The network's kinds say little about an anatomy that it was not trained on, and count for less there.
+        """
+        limits = (self.sure_similarity, self.least_similarity_in_atlas, self.least_similarity)
+        return bool(similarity >= np.interp(agreement, (0, 1), limits[:2] if in_atlas else limits[1:]))

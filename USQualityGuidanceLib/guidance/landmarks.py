@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -57,6 +58,8 @@ class LandmarkSet:
     simulated: bool = False
     window: Window = WHOLE
     """The part of each image, landmark or query, that is described."""
+    model_copy: Path | None = None
+    """The set's own copy of a shipped model, which a later release may retrain."""
 
     def __len__(self) -> int:
         return len(self.image_to_model)

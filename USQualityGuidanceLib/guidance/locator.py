@@ -130,10 +130,9 @@ class Locator:
         agreement = float(description.kinds[0, self._kinds_held].sum())
         if time_s is None:
             return agreement
-        if agreement > 0.5:
-            self._agreed = time_s, agreement
-        elif self._agreed is not None and time_s - self._agreed[0] <= _GRACE_S:
+        if self._agreed is not None and time_s - self._agreed[0] <= _GRACE_S and self._agreed[1] > agreement:
             return self._agreed[1]
+        self._agreed = time_s, agreement
         return agreement
 
     def _with_tracker(self, estimate: PoseEstimate, frame: Frame, frozen: bool) -> PoseEstimate:

@@ -16,15 +16,18 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
+from USQualityGuidanceLib.guidance.descriptor import NETWORK_FILE, TASK
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.guidance.window import Window
+from USQualityGuidanceLib.io.bundle import open_bundle, write_bundle
 from USQualityGuidanceLib.io.poses import matrix_of
 from USQualityGuidanceLib.io.tables import open_table, write_table
 
 FORMAT_VERSION = 1
 DEFAULT_SET = "head"
+_MODEL = "model"
 _TABLE, _FACTS, _ARRAYS = "landmarks.csv", "set.json", "descriptors.safetensors"
 
 
@@ -36,8 +39,11 @@ def shipped_sets() -> list[str]:
     return sorted(path.parent.name for path in resource_path("Landmarks").glob(f"*/{_FACTS}"))
 
 
-def save_set(landmarks: LandmarkSet, folder: AnyPath) -> None:
-    """Replaces a set that is there, once all of the new one is written."""
+def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = True) -> None:
+    """Replaces a set that is there, once all of the new one is written.
+
+    A shipped model is copied into the set, so that the set outlives the release. A user's own bundle stays where it is.
+    """
     folder, views = Path(folder), landmarks.views
     if (folder / _TABLE).exists() and not is_set(folder):
         raise UsageError(f"{folder} holds a {_TABLE} that is not a landmark set's: choose another folder")
@@ -62,7 +68,13 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath) -> None:
             for target in landmarks.targets.values()
         ],
     }
-    if os.path.isabs(landmarks.model):
+    if carry_model and not os.path.isabs(landmarks.model):
+        bundle = open_bundle(landmarks.model_copy or resource_path("Models", landmarks.model), TASK)
+        network = bundle.model_path(NETWORK_FILE).read_bytes()
+        with replacing(write_bundle(folder / _MODEL, TASK, bundle.metadata, {}).model_path(NETWORK_FILE)) as path:
+            path.write_bytes(network)
+        facts["carries_model"] = True
+    elif os.path.isabs(landmarks.model):
         with suppress(ValueError):  # Windows has no relative path to another drive.
             facts["model_from_here"] = Path(os.path.relpath(landmarks.model, folder.resolve())).as_posix()
     # A millionth of a millimetre a pixel, and a thousandth at the origin.
@@ -114,6 +126,7 @@ def _assemble(folder: Path, facts: dict[str, Any], arrays: dict[str, Any]) -> La
         metric=Metric(*floats("mean", "basis", "whitening")),
         kinds=tuple(facts["kinds"]),
         model=model,
+        model_copy=folder / _MODEL if facts.get("carries_model") else None,
         window=Window(*facts.get("window", ())),
         jpegs=tuple(pictures[start:end] for start, end in pairwise(arrays["jpeg_ends"].tolist())),
         **{name: facts[name] for name in ("stamp", "mirrored", "placed", "simulated")},

@@ -61,10 +61,13 @@ class CompactDescriptor(nn.Module):
         layout = self.layout(torch.cat([functional.avg_pool2d(fine, 2), coarse], dim=1))
         overall = coarse.mean(dim=(2, 3))
         hidden = self.mixed(self.local(coarse) + self.context(overall)[:, :, None, None])
-        raw = self.coordinates(hidden).reshape(-1, len(ATLASES), 6, len(self.basis)).transpose(2, 3)
-        cells, errors = _UNIT_MM * raw[..., :3], 0.5 + 8 * functional.softplus(raw[..., 3:])
-        kinds = self.kinds(torch.cat([overall, hidden.mean(dim=(2, 3))], dim=1))
-        return CompactOutput(functional.normalize(layout.flatten(1)), self._fit(cells, errors), kinds, cells, errors)
+        kinds = self.kinds(torch.cat([overall, hidden.mean(dim=(2, 3))], dim=1)).float()
+        # Millimetres across a whole anatomy need more digits than half precision has.
+        with torch.autocast(images.device.type, enabled=False):
+            raw = self.coordinates(hidden.float()).reshape(-1, len(ATLASES), 6, len(self.basis)).transpose(2, 3)
+            cells, errors = _UNIT_MM * raw[..., :3], 0.5 + 8 * functional.softplus(raw[..., 3:])
+            planes = self._fit(cells, errors)
+        return CompactOutput(functional.normalize(layout.float().flatten(1)), planes, kinds, cells, errors)
 
     def _fit(self, cells: Tensor, errors: Tensor) -> Tensor:
         """The weighted least-squares plane through the cells. Solved by hand, since ONNX has no inverse."""

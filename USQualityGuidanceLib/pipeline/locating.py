@@ -20,7 +20,7 @@ def open_locator(
 ) -> Locator:
     """For a set's folder or a shipped name, with the model that the set remembers unless `model` says where it is."""
     loaded = landmarks if isinstance(landmarks, LandmarkSet) else load_set(landmarks)
-    return Locator(loaded, GuidanceModel.load(model or loaded.model, threads))
+    return Locator(loaded, GuidanceModel.load(model or loaded.model_copy or loaded.model, threads))
 
 
 def locate_recording(

@@ -13,6 +13,7 @@ CROP_SIZE = (160, 128)
 _MARGIN = 1.08
 _LIT = 6
 _LEAST_HEAD_AREA = 0.02
+_LEAST_HEAD_LOGIT = 1.5
 _LEAST_ELLIPSE_OVERLAP = 0.8
 
 
@@ -43,6 +44,8 @@ def head_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
     contours, _ = cv2.findContours((logits > 0).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(contours, key=cv2.contourArea, default=None)
     if outline is None or (area := cv2.contourArea(outline)) < _LEAST_HEAD_AREA * logits.size:
+        return None
+    if np.median(logits[logits > 0]) < _LEAST_HEAD_LOGIT:  # Pockets of fluid can pass for a head, faintly.
         return None
     points = outline[:, 0]
     # Where the head leaves the frame, the outline follows the frame's edge, not the skull.

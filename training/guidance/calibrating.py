@@ -27,7 +27,7 @@ from USQualityGuidanceTraining.guidance.scans import SHAPE, limb_scans, wanderin
 from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL
 from USQualityGuidanceTraining.guidance.views import TissueViews, body_stills
 
-_SAFETY = 0.7
+_SAFETY = 0.8
 """Of the least similarity that a familiar frame showed: a new subject on a new scanner will show less."""
 
 
@@ -70,7 +70,7 @@ def calibrate(
 ) -> Calibration:
     """Also writes the result into the model's bundle."""
     rng, rows, hits = np.random.default_rng(3), [], []
-    open_door = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, least_agreement=0)
+    open_door = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1)
     for landmarks, scans in _familiar(model, head, phantom, volumes, rng):
         locator = Locator(landmarks, model, calibration=open_door)
         for scan in scans:

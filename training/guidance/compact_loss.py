@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from USQualityGuidanceLib.networks.compact_descriptor import ATLASES, KINDS, CompactDescriptor
+from USQualityGuidanceLib.networks.compact_descriptor import ATLASES, KINDS, CompactDescriptor, CompactOutput
 from USQualityGuidanceTraining.guidance.views import View
 
 _CORNERS = ((1, -1, -1), (1, 1, -1), (1, 1, 1), (1, -1, 1))
@@ -33,6 +33,11 @@ def neighbour_loss(layouts: Tensor, planes: Tensor, worlds: Tensor) -> Tensor:
 def compact_loss(network: CompactDescriptor, views: Sequence[View]) -> dict[str, Tensor]:
     """The named terms, each already weighted."""
     output = network(torch.as_tensor(np.stack([view.image for view in views])).float()[:, None])
+    with torch.autocast(output.layout.device.type, enabled=False):
+        return _terms(output, network.basis, views)
+
+
+def _terms(output: CompactOutput, basis: Tensor, views: Sequence[View]) -> dict[str, Tensor]:
     planes = torch.as_tensor(np.stack([view.plane for view in views])).float()
     kinds = torch.tensor([KINDS.index(view.kind) for view in views])
     compared = torch.tensor([view.world is not None for view in views])
@@ -48,7 +53,7 @@ def compact_loss(network: CompactDescriptor, views: Sequence[View]) -> dict[str,
         chosen = (kinds == number) & known[:, 0]
         if chosen.any():
             truth, counted, errors = planes[chosen], known[chosen, None], output.cell_errors[chosen, number]
-            laplace = (output.cells[chosen, number] - network.basis @ truth).abs() / errors + errors.log()
+            laplace = (output.cells[chosen, number] - basis @ truth).abs() / errors + errors.log()
             corner_mm = (_corners(output.planes[chosen, number] - truth) * counted).norm(dim=-1).mean(dim=-1)
             terms[atlas] = weight * ((laplace * counted).mean() + 0.5 * (corner_mm + 4).log().mean())
     return terms

@@ -47,8 +47,6 @@ def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Pr
         network, data = read_compact(base.bundle), read_sweeps(sweeps, base.input_shape, progress)
         steps = job.schedule.steps if budgeted else adaptation.enough_steps(data)
         schedule = replace(job.schedule, steps=steps, minutes=minutes, learning_rate=adaptation.LEARNING_RATE)
-        # Millimetres across a whole anatomy need more digits than half precision has.
-        schedule = replace(schedule, precision="single")
         checkpoint = _checkpoint(folder, job, data)
         budget = adaptation.adapt(network, base, data, schedule, checkpoint, progress)
         kept = {name: value for name, value in base.bundle.metadata.items() if name in ("calibration", "data_source")}

@@ -31,8 +31,8 @@ from USQualityGuidanceTraining.guidance.scans import SHAPE
 from USQualityGuidanceTraining.guidance.sweeps import TrackedImages
 
 RUNS = {name: (name, "triplet") for name in VARIANTS} | {"infonce": ("transformer-vlad", "infonce")}
-LANDMARKS, QUERIES = 400, 300
-SLICES_OF_A_VOLUME, SLICES_OF_A_PHANTOM = 750, 375
+LANDMARKS, QUERIES = 400, 250
+SLICES_OF_A_VOLUME, SLICES_OF_A_PHANTOM = 550, 275
 
 
 def _slices(subject: Volume | Phantom, count: int, seed: int, *, evenly: bool = False) -> TrackedImages:
@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--runs", nargs="+", choices=[*RUNS, "compact"], default=[*RUNS, "compact"])
     args = parser.parse_args()
     split = make_split(args.data)

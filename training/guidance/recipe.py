@@ -6,6 +6,7 @@ DATA holds `fetal_planes`, `hc18` and `fetal_head_volumes`. A stopped run goes o
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -36,13 +37,13 @@ CREDITS = [
 ]
 
 
-def train_compact(data: Path, work: Path, steps: int, progress: Progress) -> None:
+def train_compact(data: Path, work: Path, run: loop.Schedule, progress: Progress) -> None:
     torch.manual_seed(0)
     network = CompactDescriptor()
     network.trunk.load_imagenet(pretrained.imagenet_weights(pretrained.RESNET18))
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     mixture = Mixture(data, [volume_path(data, name) for name in TRAINING_VOLUMES], seed=0)
-    schedule = loop.Schedule(steps, learning_rate=2e-3, weight_decay=0.05, optimiser=Muon)
+    schedule = replace(run, learning_rate=2e-3, weight_decay=0.05, optimiser=Muon)
     budget = loop.train(
         network, lambda rng: compact_loss(network, mixture.batch(rng)), schedule, work / "compact.pt", progress
     )
@@ -53,10 +54,10 @@ def train_compact(data: Path, work: Path, steps: int, progress: Progress) -> Non
 def build_sets(data: Path) -> None:
     """The calibration sees none of the volume that is left out. Only then does that volume join the head set."""
     model, trained_on = GuidanceModel.load(), [volume_path(data, name) for name in TRAINING_VOLUMES]
-    save_set(phantom_set(model, PHANTOM_LANDMARKS), resource_path("Landmarks", "phantom"))
+    save_set(phantom_set(model, PHANTOM_LANDMARKS), resource_path("Landmarks", "phantom"), carry_model=False)
     print(calibrate(model, head_set(model, trained_on, HEAD_LANDMARKS // 3), load_set("phantom"), data, trained_on))
     every_volume = [*trained_on, volume_path(data, LEFT_OUT_VOLUME)]
-    save_set(head_set(model, every_volume, HEAD_LANDMARKS), resource_path("Landmarks", "head"))
+    save_set(head_set(model, every_volume, HEAD_LANDMARKS), resource_path("Landmarks", "head"), carry_model=False)
 
 
 def main() -> None:
@@ -64,9 +65,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--precision", choices=("auto", "mixed", "single"), default="auto")
     args = parser.parse_args()
     with progress_bar() as progress:
-        train_compact(args.data, args.work, args.steps, progress)
+        train_compact(args.data, args.work, loop.Schedule(args.steps, precision=args.precision, device="auto"), progress)
     build_sets(args.data)
 
 

@@ -24,7 +24,7 @@ OUTPUTS = ("descriptor", "shadow", "transventricular", "structures", "features")
 
 _COMPONENTS = 64
 _WHITENING = 0.3
-_WEIGHTS = (1.0, 0.7, 0.4)
+_WEIGHTS = (1.0, 0.45, 0.45)
 """Of the descriptor's three parts."""
 
 

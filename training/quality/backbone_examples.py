@@ -16,7 +16,7 @@ from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.region import CROP_SIZE, WINDOWS, backbone_input, crop_to_image, cut_out
 from USQualityGuidanceTraining.quality import augment
 from USQualityGuidanceTraining.quality.head_slices import HeadVolume
-from USQualityGuidanceTraining.quality.stills import CAVUM, VENTRICLE, Still
+from USQualityGuidanceTraining.quality.stills import CAVUM, HEAD_PLANES, VENTRICLE, Still
 
 _SHARES = {
     "transventricular": 0.28,
@@ -73,7 +73,13 @@ class Examples:
         self._shares = np.array([_SHARES[kind] for kind in self._kinds]) / sum(_SHARES[kind] for kind in self._kinds)
 
     def draw(self, rng: Generator) -> Example:
+        """Half of the real heads are blended with another (mixup): there are too few to learn from them as they are."""
         kind = rng.choice(self._kinds, p=self._shares)
+        if kind in HEAD_PLANES and rng.random() < 0.5:
+            kinds = kind, rng.choice([plane for plane in HEAD_PLANES if plane in self._pools])
+            first, second = (_varied(rng, self._pick(rng, each)) for each in kinds)
+            share = np.float32(rng.uniform(0.5, 1.0))
+            return Example(*(share * one + (1 - share) * other for one, other in zip(first, second, strict=True)))
         if kind == "other":
             if rng.random() < 0.4:
                 pixels = augment.not_anatomy(rng, CROP_SIZE[::-1])

@@ -1,4 +1,4 @@
-"""Rebuilds the shipped backbone and the four plane models, in about 35 minutes on one core.
+"""Rebuilds the shipped backbone and the four plane models, in about 25 minutes on one core.
 
 python -m USQualityGuidanceTraining.quality.recipe DATA WORK
 
@@ -24,7 +24,7 @@ from USQualityGuidanceTraining.quality.roi_training import train_head_finder
 from USQualityGuidanceTraining.quality.stills import PLANES, fetal_planes, good_examples, hc18
 
 ROI_STEPS = 2500
-BACKBONE_STEPS = 2000
+BACKBONE_STEPS = 1600
 CREDITS = [
     "FETAL_PLANES_DB, Burgos-Artizzu et al. 2020, with masks by Alzubaidi et al. 2023 (CC BY 4.0, as a third party "
     "states it)",

@@ -159,6 +159,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(VARIANTS), help="(default: Table 1)")
     parser.add_argument("--ablations", action="store_true", help="add every ablation")
     parser.add_argument("--steps", type=int, help="of each row (default: the preset's)")
+    parser.add_argument("--full-steps", type=int, help="of the row `full`, if they are to differ")
     parser.add_argument("--minutes", type=float, help="of each row")
     parser.add_argument("--roi-steps", type=int, default=1500, help="of the spatial transformer")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="for every row")
@@ -172,7 +173,8 @@ def main(argv: Sequence[str] | None = None) -> None:
             task = Task(args.data, args.work, name, progress)
             bundles: dict[str, Path] = {}
             for row, settings in rows.items():
-                bundles |= task.fit(row, settings, run, args.roi_steps)
+                own = replace(run, steps=args.full_steps) if row == "full" and args.full_steps else run
+                bundles |= task.fit(row, settings, own, args.roi_steps)
             if processes.rank() == 0:
                 task.report({**bundles, "default": task.fit_default()}, "test")
 
