@@ -10,6 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 _VERBS = {
+    "benchmark": "benchmarking.run",
     "demo": "pipeline.demo",
     "audit": "pipeline.audit",
     "info": "pipeline.info",

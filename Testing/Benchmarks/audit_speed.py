@@ -2,24 +2,19 @@
 
 import argparse
 import contextlib
-import itertools
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import av
-import numpy as np
 import psutil
-from PIL import Image
 
-from USQualityGuidanceLib.core.types import GreyImage
-from USQualityGuidanceLib.io.plus_writer import PlusWriter
-from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
+from USQualityGuidanceLib.benchmarking.inputs import FPS, USQG, there_and_back, write_recording, write_stills
+from USQualityGuidanceLib.core.frame import Frame
 
-WIDTH, HEIGHT, FPS = 1008, 784, 30
+WIDTH, HEIGHT = 1008, 784
 CODECS = {
     "h264.mp4": ("libx264", "yuv420p", {"preset": "veryfast", "crf": "23"}),
     "mpeg4.mp4": ("mpeg4", "yuv420p", {"qmin": "4", "qmax": "4"}),
@@ -27,14 +22,7 @@ CODECS = {
 }
 
 
-def there_and_back(count: int = 31) -> list[GreyImage]:
-    """Two seconds that can be repeated with no jump."""
-    scan = simulated_scan(ScanSettings(motion="wander", duration_s=2, width=WIDTH, height=HEIGHT))
-    frames = [frame.pixels for frame in scan.frames(0, count)]
-    return frames + frames[-2:0:-1]
-
-
-def write_video(path: Path, frames: Sequence[GreyImage], seconds: float) -> Path:
+def write_video(path: Path, frames: Sequence[Frame], seconds: float) -> Path:
     """Encodes `frames` once, and repeats the packets."""
     codec, pixel_format, options = CODECS[path.name]
     once = path.with_name(f"once.{path.name}")
@@ -42,8 +30,8 @@ def write_video(path: Path, frames: Sequence[GreyImage], seconds: float) -> Path
         stream = container.add_stream(
             codec, rate=FPS, options=options, width=WIDTH, height=HEIGHT, pix_fmt=pixel_format
         )
-        for pixels in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray")))
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame.pixels, "gray")))
         container.mux(stream.encode())
     with av.open(str(path), "w") as container:
         for repeat in range(round(seconds * FPS / len(frames))):
@@ -58,16 +46,9 @@ def write_video(path: Path, frames: Sequence[GreyImage], seconds: float) -> Path
     return path
 
 
-def write_plus(path: Path, frames: Sequence[GreyImage], seconds: float, *, compress: bool) -> Path:
-    with PlusWriter(path, simulated=True, compress=compress) as writer:
-        for index, pixels in zip(range(round(seconds * FPS)), itertools.cycle(frames)):
-            writer.append(pixels, index / FPS, {"ImageToReference": np.eye(4)})
-    return path
-
-
 def usqg(*words: object) -> tuple[float, float, float]:
     """Seconds from a cold start, CPU seconds, and the peak megabytes of the command with its workers."""
-    command = [sys.executable, "-m", "USQualityGuidanceLib.cli", *map(str, words)]
+    command = [*USQG, *map(str, words)]
     before, start, peak = psutil.Process().cpu_times(), time.perf_counter(), 0
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         while process.poll() is None:
@@ -89,11 +70,8 @@ def time_recording(path: Path, seconds: float) -> None:
     )
 
 
-def time_stills(folder: Path, frames: Sequence[GreyImage], count: int) -> None:
-    folder.mkdir()
-    small = [np.asarray(Image.fromarray(pixels).resize((640, 498))) for pixels in frames]
-    for index in range(count):
-        Image.fromarray(np.roll(small[index % len(small)], index // len(small), axis=1)).save(folder / f"{index}.jpg")
+def time_stills(folder: Path, frames: Sequence[Frame], count: int) -> None:
+    write_stills(folder, frames, count)
     wall_s, cpu_s, megabytes = usqg("score", folder, "--out", f"{folder}.out")
     print(f"{count:5} stills: {wall_s:.2f} s, {cpu_s:.2f} CPU s, {megabytes:.0f} MB", flush=True)
 
@@ -111,14 +89,14 @@ def main() -> None:
     parser.add_argument("--plus-seconds", type=float, default=20, help="of each PLUS file, at 24 MB a second")
     parser.add_argument("--stills", type=int, nargs="*", default=[1, 100, 1000], help="sizes of the folders")
     args = parser.parse_args()
-    frames = there_and_back()
+    frames = there_and_back(WIDTH, HEIGHT, 31 / FPS)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name in CODECS if args.seconds else ():
             time_recording(write_video(folder / name, frames, args.seconds), args.seconds)
             time_refusal(folder / name)
         for name in ("raw.mhd", "zlib.mha") if args.plus_seconds else ():
-            path = write_plus(folder / name, frames, args.plus_seconds, compress=name == "zlib.mha")
+            path = write_recording(folder / name, frames, args.plus_seconds, compress=name == "zlib.mha")
             time_recording(path, args.plus_seconds)
             time_refusal(path)
         for count in args.stills:

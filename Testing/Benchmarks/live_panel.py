@@ -9,12 +9,13 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from live_sender import sender
 
+from USQualityGuidanceLib.benchmarking.inputs import stream
 from USQualityGuidanceLib.ui import qt as adapter
 
 
@@ -22,7 +23,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--duration", type=float, default=20, help="seconds of streaming")
     duration_s = parser.parse_args().duration
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     times_ms: dict[str, list[tuple[float, float]]] = defaultdict(list)
     connect = adapter.connect
 
@@ -36,35 +36,16 @@ def main() -> None:
         connect(signal, timed)
 
     adapter.connect = timed_connect  # Every timer and signal of the panel goes through it.
-    from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
-    from USQualityGuidanceLib.ui.panel import Panel
-    from USQualityGuidanceLib.ui.viewer_host import ViewerHost
+    from USQualityGuidanceLib.benchmarking.panel import PanelUser
 
-    application, stage = adapter.qt.QApplication([]), OffscreenStage()
-    panel = Panel(ViewerHost(stage))
-    panel.widget.show()
-    tab = panel.show_tab("Live")
-
-    def run_until(done: Callable[[], Any]) -> None:
-        while not done():
-            application.processEvents(adapter.qt.QEventLoop.WaitForMoreEvents)
-
-    with tempfile.TemporaryDirectory() as folder, sender(Path(folder)) as port:
-        panel.workspace.settings.set("landmarks", "phantom")
-        tab.source.port.setValue(port)
-        tab.source.runs.set(folder)
-        tab.start_button.click()
-        run_until(lambda: tab.session.overview or not tab.session.busy)
+    with closing(PanelUser()) as user, tempfile.TemporaryDirectory() as folder, stream(Path(folder)) as port:
+        tab = user.start_live(port, "phantom", Path(folder))
         set_up_ms = max(wall_ms for calls in times_ms.values() for wall_ms, _ in calls)
         times_ms.clear()
-        end_s = time.perf_counter() + duration_s
-        run_until(lambda: time.perf_counter() > end_s)
+        user.wait(duration_s)
         streaming = {name: np.array(calls) for name, calls in times_ms.items()}
-        tab.stop_button.click()
-        run_until(lambda: not tab.session.busy)
+        user.stop_live()
         run = tab.session.summary
-        panel.close()
-    stage.close()
 
     print(
         f"{os.cpu_count()} cores, {duration_s:g} s; setting up the 3D view, once, before any frame: {set_up_ms:.0f} ms"

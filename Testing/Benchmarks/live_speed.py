@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from live_sender import sender
 
+from USQualityGuidanceLib.benchmarking.inputs import stream
 from USQualityGuidanceLib.pipeline.live import live, open_models
 from USQualityGuidanceLib.pipeline.live_types import LiveClip, LiveEvent, LivePose, LiveStatus
 
@@ -66,7 +66,7 @@ def main() -> None:
     if args.slow_ms:
         model.assess, locator.push = (slowed(call, args.slow_ms / 1000) for call in (model.assess, locator.push))
     watch = Watch(args.duration)
-    with tempfile.TemporaryDirectory() as folder, sender(Path(folder)) as port:
+    with tempfile.TemporaryDirectory() as folder, stream(Path(folder)) as port:
         cpu_s = time.process_time()
         run = live(Path(folder, "run"), port, duration_s=args.duration, model=model, landmarks=locator, on_event=watch)
         cpu_s = time.process_time() - cpu_s

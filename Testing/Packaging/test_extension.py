@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -39,3 +40,17 @@ def test_the_cmake_lists_hold_every_file_that_the_module_needs(tmp_path):
 
 def test_the_module_folder_holds_the_entry_file_alone():
     assert [path.name for path in (ROOT / "USQualityGuidance").glob("*.py")] == ["USQualityGuidance.py"]
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join((name, *path.parent.relative_to(ROOT / folder).parts))
+        for folder, name in (("USQualityGuidanceLib",) * 2, ("training", "USQualityGuidanceTraining"))
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    assert set(listed) == {*found, "USQualityGuidanceLib.Resources"}
+
+
+def test_the_shipped_models_and_landmarks_stay_under_40_mb():
+    assert sum(path.stat().st_size for path in (ROOT / "Resources").rglob("*") if path.is_file()) < 40e6

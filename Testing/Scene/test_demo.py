@@ -12,8 +12,7 @@ from USQualityGuidanceLib.io.scores import read_scores
 from USQualityGuidanceLib.scene.palette import BLUE, ORANGE, PURPLE, SKY
 
 WITHOUT_TORCH = (
-    "import sys; from USQualityGuidanceLib.cli.main import main;"
-    "assert main() == 0; assert 'torch' not in sys.modules"
+    "import sys; from USQualityGuidanceLib.cli.main import main;assert main() == 0; assert 'torch' not in sys.modules"
 )
 
 

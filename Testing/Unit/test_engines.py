@@ -10,15 +10,23 @@ torch = pytest.importorskip("torch")
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.io.bundle import open_bundle
 from USQualityGuidanceLib.networks import engine, torch_engine
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
+from USQualityGuidanceLib.networks.quality_backbone import QualityBackbone
 from USQualityGuidanceLib.networks.reconstruction_export import build_network, export_network
 from USQualityGuidanceLib.networks.reconstruction_roi import RoiTransformer
 from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS, VARIANTS
 from USQualityGuidanceLib.networks.torch_engine import TorchNetwork
+from USQualityGuidanceLib.networks.winograd import WinogradStack
+from USQualityGuidanceLib.quality import backbone
+from USQualityGuidanceLib.quality.finder import RoiFinder
+from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
+from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 
 SHIPPED = sorted(resource_path("Models").rglob("*.onnx"))
+SHIPPED.remove(IN_8_BITS := resource_path("Models", "backbone", "models", "backbone.onnx"))
 FINDER = resource_path("Models", "backbone", "models", "roi.onnx")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -38,6 +46,31 @@ def assert_alike(found, expected, share=1e-4):
 def test_both_engines_give_a_shipped_networks_numbers(path, device):
     inputs = inputs_for(path)
     assert_alike(TorchNetwork(path, device)(*inputs), OnnxNetwork(path)(*inputs))
+
+
+def test_the_8_bit_backbone_sees_what_its_torch_weights_see():
+    network, stored = QualityBackbone().eval(), open_bundle("backbone", backbone.TASK).arrays("model")
+    network.load_state_dict({name: torch.from_numpy(stored[f"backbone.{name}"]) for name in network.state_dict()})
+    pixels = next(simulated_scan(ScanSettings(duration_s=1, motion="wander")).frames()).pixels
+    roi = RoiFinder(FINDER)(pixels)
+    crop = backbone_input(cut_out(pixels, crop_to_image(roi)), roi.shape)[None, None]
+    with torch.no_grad():
+        expected = network(torch.from_numpy(crop)).coarse.numpy()
+    found = OnnxNetwork(IN_8_BITS)(crop)[-1] + stored["late.mean"][:, None, None]
+    assert np.linalg.norm(found - expected) < 0.15 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 14), (16, 16), (23, 10)])
+def test_winograds_tiles_give_the_numbers_of_plain_convolutions_on_both_engines(shape, tmp_path):
+    torch.manual_seed(0)
+    convolutions = [torch.nn.Conv2d(*widths, 3, padding=1) for widths in ((3, 128), (128, 16), (16, 8), (8, 8))]
+    relu, pool = torch.nn.ReLU(), torch.nn.MaxPool2d(2)
+    plain = torch.nn.Sequential(*convolutions[:2], relu, convolutions[2], pool, convolutions[3], pool).half().float()
+    images = torch.rand(2, 1, *shape)
+    export_onnx(WinogradStack(plain, shape), [images[:1]], ["pixels"], path := tmp_path / "tiled.onnx", fold=False)
+    expected = plain(images.expand(-1, 3, -1, -1)).flatten(2).transpose(1, 2).detach().numpy()
+    for network in (OnnxNetwork(path), TorchNetwork(path, "cpu")):
+        assert_alike(network(images.numpy()), [expected])
 
 
 @pytest.mark.parametrize("changes", [{}, {"score": "video", "flow": False}, VARIANTS["stae"], VARIANTS["mnad"]])
@@ -65,7 +98,8 @@ def test_both_engines_run_the_spatial_transformer(tmp_path):
 def test_a_computer_without_a_gpu_never_imports_torch_to_score():
     code = (
         "import sys, numpy, USQualityGuidanceLib as usqg;"
-        "usqg.score(numpy.random.default_rng(0).integers(255, size=(96, 128), dtype='uint8'));"
+        "image = numpy.random.default_rng(0).integers(255, size=(96, 128), dtype='uint8');"
+        "usqg.score(image); usqg.locate(image);"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], env=os.environ | {engine.VARIABLE: ""}).returncode == 0

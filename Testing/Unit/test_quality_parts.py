@@ -90,7 +90,8 @@ def test_a_subjects_own_clips_never_calibrate_each_other():
     memory, held_out = fit_memory(people[owners], np.tile(cues, (360, 1)), owners, np.ones(360, bool))
     strangers = [memory.compare(person, cues)[0].sum() for person in people[30:]]
     assert np.median(strangers) == pytest.approx(np.median(held_out), abs=1)
-    assert memory.compare(people[0], cues)[0].sum() < min(held_out) - 5
+    remembered = np.array([memory.compare(person, cues)[0].sum() for person in people[:30]])
+    assert (remembered < np.array(held_out[::12]) - 0.5).all()
 
 
 def bases(paths, stated=None, patients=None):

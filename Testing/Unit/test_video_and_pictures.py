@@ -132,3 +132,10 @@ def test_reading_a_still_imports_no_other_formats_library(tmp_path):
     script = "import sys, USQualityGuidanceLib as u; assert u.info(sys.argv[1])[0].frames; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.png"], text=True).split()
     assert not {"av", "pydicom", "cv2", "scipy", "onnxruntime"} & set(modules)
+
+
+def test_a_video_whose_tags_are_not_utf_8_opens(tmp_path):
+    path = write_video(tmp_path / "a.avi", FRAMES)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"L\xe4\xfff", 1))
+    assert error_of(pixels_of(open_recording(path)), FRAMES) < 3

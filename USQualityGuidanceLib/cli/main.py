@@ -26,6 +26,7 @@ COMMANDS = {
     "evaluate guidance": "measure recall and pose error of guidance models on tracked sweeps",
     "live": "score, locate and record an OpenIGTLink stream",
     "replay": "serve a recording or a simulated scan as a PLUS server would",
+    "benchmark": "time every feature, and the defaults against the papers' models and peers",
 }
 GROUPS = {"train": "learn a model from your own data", "evaluate": "measure a model's accuracy"}
 

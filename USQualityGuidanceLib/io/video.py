@@ -140,9 +140,7 @@ class VideoRecording(Recording):
     def _opened(self, threads: int) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         limit = {"max_pixels": str(MAX_SIDE**2)}
         try:
-            with av.open(
-                str(self._path.absolute()), options=limit, container_options=_OPTIONS, metadata_errors="ignore"
-            ) as container:
+            with av.open(str(self._path.absolute()), options=limit, container_options=_OPTIONS) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise InputError(self._path, "holds no video that can be decoded")

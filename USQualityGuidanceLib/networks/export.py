@@ -15,8 +15,13 @@ from USQualityGuidanceLib.core.files import replacing
 _SMALLEST_HALVED = 1024
 
 
-def export_onnx(network: torch.nn.Module, example: Sequence[torch.Tensor], outputs: Sequence[str], path: Path) -> None:
-    """Any batch size works. Weights are stored in half precision, and the arithmetic stays single."""
+def export_onnx(
+    network: torch.nn.Module, example: Sequence[torch.Tensor], outputs: Sequence[str], path: Path, *, fold: bool = True
+) -> None:
+    """Any batch size works. Weights are stored in half precision, and the arithmetic stays single.
+
+    Without `fold`, what is computed from the weights alone is left for the engine to compute, and so is not rounded.
+    """
     inputs = [f"input_{number}" for number in range(len(example))]
     buffer = io.BytesIO()
     with warnings.catch_warnings():
@@ -29,6 +34,7 @@ def export_onnx(network: torch.nn.Module, example: Sequence[torch.Tensor], outpu
             output_names=list(outputs),
             dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=18,
+            do_constant_folding=fold,
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,9 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from USQualityGuidanceLib.networks.aggregation import POOLINGS
+from USQualityGuidanceLib.networks.export import export_onnx
+from USQualityGuidanceLib.networks.winograd import WinogradStack
 
 _VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 _PATCH = 16
+_FEWEST_TILED_PIXELS = 200 * 200
+"""Winograd's kernels are four times the size, and a smaller image does not repay reading them."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ class TransformerVlad(nn.Module):
     def __init__(self, settings: VladSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone = Vgg16() if settings.backbone == "vgg16" else PatchTransformer(settings)
+        self.backbone: nn.Module = Vgg16() if settings.backbone == "vgg16" else PatchTransformer(settings)
         self.backbone.requires_grad_(not settings.frozen_backbone)
         width = 512 if settings.backbone == "vgg16" else settings.vit_width
         self.encoders = nn.ModuleList(
@@ -142,3 +147,12 @@ class TransformerVlad(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.aggregate(self.local_features(images))
+
+    def export(self, path: Path) -> None:
+        shape, trained = self.settings.input_shape, self.backbone
+        if isinstance(trained, Vgg16) and shape[0] * shape[1] >= _FEWEST_TILED_PIXELS:
+            self.backbone = WinogradStack(trained.features, shape)
+        try:
+            export_onnx(self, [torch.zeros(1, 1, *shape)], ["descriptor"], path, fold=self.backbone is trained)
+        finally:
+            self.backbone = trained

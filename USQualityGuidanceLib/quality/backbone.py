@@ -9,7 +9,7 @@ import numpy as np
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
-from USQualityGuidanceLib.networks.engine import load_network
+from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder
 from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
 
@@ -52,7 +52,8 @@ class Backbone:
     def __init__(self, bundle: Bundle | None = None, threads: int = 0) -> None:
         self.bundle = bundle or open_bundle(SHIPPED, TASK)
         self.find_roi = RoiFinder(self.bundle.model_path(ROI_FILE))
-        self._network = load_network(self.bundle.model_path("backbone.onnx"), threads)
+        # In 8 bits it takes about 2 ms, which a GPU would not repay.
+        self._network = OnnxNetwork(self.bundle.model_path("backbone.onnx"), threads)
 
     def look(self, pixels: GreyImage, roi: Roi, mirrored: bool = False) -> Appearance:
         step = -1 if mirrored else 1

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.types import Floats
 
-NEIGHBOURS = 10
+_FEWEST_NEIGHBOURS = 10
+_NEIGHBOUR_SHARE = 0.2
+"""Of the memory. With a fixed number, the few stray examples of a large memory would vouch for their like."""
 
 _DEFAULT_TOLERANCES = np.array([0.06, 0.11, 0.3], np.float32)
 """For each of `CUES`. Those for motion suit a simulated steady hand, and serve where the good examples are stills."""
@@ -58,7 +60,8 @@ def _squared_distances(descriptors: Floats, descriptor: Floats) -> Floats:
 
 
 def _log_distance(squared_distances: Floats) -> float:
-    return math.log(float(np.sort(squared_distances)[:NEIGHBOURS].mean()) + 1e-6)
+    count = max(_FEWEST_NEIGHBOURS, round(_NEIGHBOUR_SHARE * len(squared_distances)))
+    return math.log(float(np.sort(squared_distances)[:count].mean()) + 1e-6)
 
 
 def _terms(log_distance: float, cues: Floats, scale: Floats, tolerances: Floats) -> Floats:

@@ -32,9 +32,8 @@ def read_compact(bundle: Bundle) -> CompactDescriptor:
 
 
 def write_vlad(network: TransformerVlad, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
-    shape = network.settings.input_shape
-    export_onnx(network, [torch.zeros(1, 1, *shape)], ["descriptor"], folder / "models" / NETWORK_FILE)
-    facts = {**metadata, "input_shape": shape, "settings": asdict(network.settings)}
+    network.export(folder / "models" / NETWORK_FILE)
+    facts = {**metadata, "input_shape": network.settings.input_shape, "settings": asdict(network.settings)}
     return write_bundle(folder, TASK, facts, {"weights": _stored_weights(network)})
 
 

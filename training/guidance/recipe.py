@@ -68,7 +68,9 @@ def main() -> None:
     parser.add_argument("--precision", choices=("auto", "mixed", "single"), default="auto")
     args = parser.parse_args()
     with progress_bar() as progress:
-        train_compact(args.data, args.work, loop.Schedule(args.steps, precision=args.precision, device="auto"), progress)
+        train_compact(
+            args.data, args.work, loop.Schedule(args.steps, precision=args.precision, device="auto"), progress
+        )
     build_sets(args.data)
 
 

@@ -15,6 +15,7 @@ from USQualityGuidanceLib.io.bundle import Bundle, write_bundle
 from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.quality_backbone import VIEWS, QualityBackbone
+from USQualityGuidanceLib.networks.quantising import quantise
 from USQualityGuidanceLib.quality.backbone import TASK
 from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.region import CROP_SIZE, FINDER_SIZE, backbone_input, crop_to_image, cut_out
@@ -22,6 +23,7 @@ from USQualityGuidanceTraining.quality.stills import Still
 
 OUTPUTS = ("descriptor", "shadow", "transventricular", "structures", "features")
 
+_RANGE_FROM_EVERY = 8
 _COMPONENTS = 64
 _WHITENING = 0.3
 _WEIGHTS = (1.0, 0.45, 0.45)
@@ -91,6 +93,7 @@ def write_backbone(
     about = {"preprocessing": {"finder_size": FINDER_SIZE, "crop_size": CROP_SIZE}, **metadata}
     bundle = write_bundle(folder, TASK, about, {"model": weights, "pretraining": {"hashes": hashes}})
     export_onnx(network, [torch.zeros(1, 1, *CROP_SIZE[::-1])], OUTPUTS, bundle.model_path("backbone.onnx"))
+    quantise(bundle.model_path("backbone.onnx"), "trunk", crops[::_RANGE_FROM_EVERY, None])
     with replacing(bundle.model_path("roi.onnx")) as path:
         shutil.copyfile(roi_path, path)
     return bundle

@@ -1,0 +1,175 @@
+"""The defaults against anomalib's PatchCore and PaDiM and against DINOv2 with VLAD, on one split and one machine."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from USQualityGuidanceLib.benchmarking.timing import Table, duration, side_by_side
+from USQualityGuidanceLib.core.errors import InputError, UsqgError
+from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.types import GreyImage, Progress
+from USQualityGuidanceLib.guidance.building import choose_landmarks
+from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
+from USQualityGuidanceLib.guidance.locator import Locator
+from USQualityGuidanceLib.pipeline.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.scoring import score
+from USQualityGuidanceLib.quality.backbone import Backbone
+from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
+from USQualityGuidanceLib.simulation.reslice import Volume
+from USQualityGuidanceTraining.guidance import scans
+from USQualityGuidanceTraining.guidance.evaluation import LOCATE, PLAIN, evaluate
+from USQualityGuidanceTraining.guidance.measures import Outcomes, plain_retrieval
+from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL
+from USQualityGuidanceTraining.quality.figures import fit_planes
+from USQualityGuidanceTraining.quality.metrics import auc
+from USQualityGuidanceTraining.quality.still_figures import anomalies
+from USQualityGuidanceTraining.quality.stills import PLANES, Still, fetal_planes
+
+QUALITY_PEERS = {
+    "padim-resnet18": "PaDiM, ResNet-18",
+    "patchcore-resnet18": "PatchCore, ResNet-18",
+    "patchcore-wide_resnet50_2": "PatchCore, Wide ResNet-50",
+}
+TASKS = ("transventricular", "transcerebellar")
+_ANOMALIB_SIZE, _DINO_SIZE = (256, 256), (224, 168)
+_LANDMARKS, _EVERY = 400, 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The images that the peers get for one task. What they make of them is kept beside them."""
+
+    python: Path
+    folder: Path
+
+    def hand_over(self, learned: Iterable[GreyImage], asked: Iterable[GreyImage], size: tuple[int, int]) -> None:
+        path = self.folder / "images.npz"
+        images = {
+            name: np.stack([cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in group])
+            for name, group in (("learned", learned), ("asked", asked))
+        }
+        if path.is_file():
+            with np.load(path) as kept:
+                if all(np.array_equal(kept[name], images[name]) for name in images):
+                    return
+        for stale in self.folder.glob("*.npy"):
+            stale.unlink()
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, learned=images["learned"], asked=images["asked"])
+
+    def answer(self, peer: str, export: bool) -> NDArray[np.float32]:
+        if not (path := self.folder / f"{peer}.npy").is_file():
+            self._run("fit", peer, *["--export"] * export)
+        return np.load(path)
+
+    def fastest(self, peer: str) -> tuple[float, str]:
+        times_s = json.loads(self._run("time", peer).splitlines()[-1])
+        return min((taken_s, engine) for engine, taken_s in times_s.items())
+
+    def _run(self, job: str, peer: str, *options: str) -> str:
+        # -P keeps this package's modules from hiding the peers' own.
+        command = [self.python, "-P", Path(__file__).with_name("peer_script.py"), job, peer, self.folder, *options]
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        if done.returncode:
+            raise UsqgError(f"{peer} failed in {self.python}: {done.stderr.strip().rpartition(chr(10))[2]}")
+        return done.stdout
+
+
+def _race(ours: Callable[[], object], trial: Trial, peers: Iterable[str]) -> tuple[float, dict[str, tuple[float, str]]]:
+    """Ours runs before and after the peers, and the slower time counts."""
+    before = side_by_side({"": ours}, 5)[""]
+    theirs = {peer: trial.fastest(peer) for peer in peers}
+    return max(before, side_by_side({"": ours}, 5)[""]), theirs
+
+
+def _mean_auc(good: str, stills: Sequence[Still], values: NDArray[np.floating]) -> float:
+    planes = np.array([still.plane for still in stills])
+    pairs = (np.isin(planes, [good, bad]) for bad in PLANES if bad != good)
+    return float(np.mean([auc(planes[pair] != good, values[pair].astype(float)) for pair in pairs]))
+
+
+def quality_table(python: Path, data: Path, work: Path, progress: Progress) -> Table:
+    stills, backbone = [still for still in fetal_planes(data) if still.plane in PLANES], Backbone()
+    learned, test = [s for s in stills if s.part != "test"], [s for s in stills if s.part == "test"]
+    models = fit_planes(backbone, learned, work / "ours", TASKS)
+    ours = [_mean_auc(task, test, anomalies([score(s.pixels, models[task])[0] for s in test])) for task in TASKS]
+
+    def region(still: Still) -> GreyImage:
+        roi = backbone.find_roi(still.pixels)
+        assert roi is not None
+        return cv2.convertScaleAbs(backbone_input(cut_out(still.pixels, crop_to_image(roi)), roi.shape), alpha=200)
+
+    cuts: Mapping[str, Callable[[Still], GreyImage]] = {"whole frame": lambda still: still.pixels, "our region": region}
+    timed = Trial(python, work / f"{TASKS[0]} whole frame")
+    areas: dict[tuple[str, str], list[float]] = {}
+    for number, (task, cut) in enumerate((task, cut) for task in TASKS for cut in cuts):
+        trial = Trial(python, work / f"{task} {cut}")
+        trial.hand_over((cuts[cut](s) for s in learned if s.plane == task), map(cuts[cut], test), _ANOMALIB_SIZE)
+        for peer in QUALITY_PEERS:
+            progress(number / 5, f"{peer}: {task}, {cut}")
+            areas.setdefault((peer, cut), []).append(_mean_auc(task, test, trial.answer(peer, trial == timed)))
+    turns = cycle(test)
+    ours_s, theirs = _race(lambda: score(next(turns).pixels, models[TASKS[0]]), timed, QUALITY_PEERS)
+    rows = [["`memory`, the default", *(f"{area:.3f}" for area in ours), duration(ours_s), "ONNX Runtime"]]
+    for (peer, cut), found in sorted(areas.items()):
+        taken_s, engine = theirs[peer]
+        rows.append([f"{QUALITY_PEERS[peer]}, {cut}", *(f"{area:.3f}" for area in found), duration(taken_s), engine])
+    shares = (1 - np.array(ours)) / (1 - np.max(list(areas.values()), axis=0))
+    note = (
+        f"The default is {min(theirs.values())[0] / ours_s:.1f}x as fast as the fastest peer. Its error (1 - AUC) is "
+        f"{' and '.join(f'{share:.2f}' for share in shares)} of the most accurate peer's."
+    )
+    columns = ("Method", *(f"AUC, {task}" for task in TASKS), "A still", "Fastest engine")
+    return Table(f"Quality against peers, on {len(test)} real stills of unseen patients", columns, rows, note)
+
+
+def guidance_table(python: Path, data: Path, work: Path, progress: Progress) -> Table:
+    progress(0.8, "dinov2-vlad")
+    sweeps, queries = scans.left_out_split(
+        Volume.load(scans.volume_path(data, scans.LEFT_OUT_VOLUME)).placed(VOXEL_TO_MODEL)
+    )
+    known, asked, model = survey(sweeps), survey(queries), GuidanceModel.load()
+    chosen, counted = choose_landmarks(known.planes, _LANDMARKS), range(0, len(asked.places), _EVERY)
+    trial = Trial(python, work / "guidance")
+    trial.hand_over((p for p, _ in known.images(chosen)), (p for p, _ in asked.images(counted)), _DINO_SIZE)
+    vectors = trial.answer("dinov2-vlad", export=True)
+    peer = plain_retrieval(vectors[: len(chosen)], known.planes[chosen], vectors[len(chosen) :], asked.planes[counted])
+    ours = {
+        search: Outcomes(outcome.found[counted], outcome.errors[counted])
+        for (_, search), outcome in evaluate({"": model}, sweeps, queries, _LANDMARKS).items()
+    }
+    locator = Locator(set_from(known, model, _LANDMARKS), model)
+    frames = cycle([replace(frame, image_to_reference=None) for scan in queries for frame in scan.frames()])
+    ours_s, theirs = _race(lambda: locator.push(next(frames)), trial, ["dinov2-vlad"])
+    peer_s, engine = theirs["dinov2-vlad"]
+    rows = [
+        [*_cells("`compact`, the default", ours[LOCATE]), duration(ours_s), "ONNX Runtime"],
+        [*_cells("`compact`, its descriptor alone", ours[PLAIN]), "", ""],
+        [*_cells("DINOv2-small with VLAD", peer), duration(peer_s), engine],
+    ]
+    share = (100 - ours[LOCATE].recall[0]) / (100 - peer.recall[0])
+    note = f"The default is {peer_s / ours_s:.1f}x as fast as the peer, with {share:.2f} of its misses at rank 1."
+    columns = ("Method", "Recall at 1, %", "Within 15 mm, %", "Median corner error, mm", "A frame", "Fastest engine")
+    title = (
+        f"Guidance against a peer, on {len(counted)} resliced frames of an unseen head, with {len(chosen)} landmarks"
+    )
+    return Table(title, columns, rows, note)
+
+
+def _cells(name: str, outcomes: Outcomes) -> list[str]:
+    return [name, *(str(outcomes.summary()[key]) for key in ("recall_at_1", "within_15_mm", "median_corner_mm"))]
+
+
+def peer_tables(python: Path, data: Path, work: Path, progress: Progress) -> Iterator[Table]:
+    for path in (python, data / "fetal_planes" / "index.csv", scans.volume_path(data, scans.LEFT_OUT_VOLUME)):
+        if not path.is_file():
+            raise InputError(path, "no such file")
+    for measure in (quality_table, guidance_table):
+        yield measure(python, data, work, progress)
