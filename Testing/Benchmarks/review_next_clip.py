@@ -34,7 +34,8 @@ def write_results(folder: Path, count: int) -> None:
     texture, first = coarse.repeat(4, 0).repeat(4, 1), folder / "0.mp4"
     with av.open(str(first), "w") as container:
         stream = container.add_stream("libx264", FPS, {"preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = WIDTH, HEIGHT, "yuv420p"
         for number in range(FRAMES):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(texture, number, 1), "gray")))
         container.mux(stream.encode())

@@ -51,7 +51,8 @@ def test_the_report_sorts_sums_up_and_loads_nothing_in_chromium(browser, manifes
     assert column(page, "operator", "Operator") == [MARKUP, "Op. 2"]
     assert column(page, "scanner", "Scored") == [str(a.scored + b.scored), str(c.scored)] and c.scored > 100
     assert column(page, "recordings", "Notes")[-1].startswith("unreadable")
-    assert page.locator("#recordings svg path").first.bounding_box()["width"] > 200
+    drawn, whole = (page.locator(f"#recordings svg {part}").first.bounding_box() for part in ("path", "rect"))
+    assert drawn["width"] == whole["width"] > 100
     assert (page.locator("img").count(), requests, errors) == (0, [address], [])
 
     audit(manifest, tmp_path / "out", frames=True)

@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -24,6 +25,7 @@ def test_a_stopped_run_goes_on_to_the_weights_and_curves_of_an_unbroken_one(tmp_
     checkpoint = tmp_path / "run.pt"
     with pytest.raises(Stopped):
         toy_run(Schedule(9), checkpoint, stop_at(4))
+    time.sleep(1)  # TensorBoard orders its files by the second in their names.
     messages = []
     resumed = toy_run(Schedule(9), checkpoint, lambda _, message: messages.append(message), first_seed=1)
     assert same(resumed, toy_run(Schedule(9)))

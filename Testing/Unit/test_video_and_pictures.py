@@ -38,7 +38,9 @@ def error_of(pixels, expected):
     ],
 )
 def test_a_video_gives_every_frame_at_full_range_from_any_start(tmp_path, name, codec, pixel_format, options):
-    recording = open_recording(write_video(tmp_path / name, FRAMES, codec, pixel_format, options=options))
+    # MPEG stamps one frame of each packet, and real frames are larger than a packet.
+    muxer = {"packetsize": "256"} if name == "a.mpg" else None
+    recording = open_recording(write_video(tmp_path / name, FRAMES, codec, pixel_format, options=options, muxer=muxer))
     assert (recording.info.frames, recording.info.problems) == (24, ())
     assert [frame.time_s for frame in recording.frames()] == pytest.approx(np.arange(24) / 25, abs=1e-3)
     assert error_of(pixels_of(recording), FRAMES) < 3

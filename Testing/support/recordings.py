@@ -89,8 +89,9 @@ def write_video(path, frames, codec="mpeg4", pixel_format="yuv420p", times_ms=No
     """At 25 frames a second, unless `times_ms` are given."""
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, rate=25, options=options or {"qmax": "2", "g": "5"})
-        stream.height, stream.width, stream.pix_fmt = *frames.shape[1:3], pixel_format
-        stream.codec_context.time_base = tick = Fraction(1, 25 if times_ms is None else 1000)
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames.shape[1:3], pixel_format
+        context.time_base = tick = Fraction(1, 25 if times_ms is None else 1000)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels if pixels.ndim == 3 else as_rgb(pixels), "rgb24")
             frame.pts, frame.time_base = index if times_ms is None else times_ms[index], tick

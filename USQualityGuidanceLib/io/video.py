@@ -34,7 +34,10 @@ class VideoRecording(Recording):
             first = next(container.decode(stream), None)
             if first is None or not len(stamps_s):
                 raise InputError(path, "is truncated or damaged: no frame of it can be decoded")
-            self._quarter_turns = round(first.rotation / 90) % 4
+            try:
+                self._quarter_turns = round(first.rotation / 90) % 4
+            except ValueError as error:
+                raise InputError(path, "is damaged: the rotation in its header is no angle") from error
             height, width = self._grey(first)[0].shape
         check_size(path, width, height, len(stamps_s))
         self._timeline = make_timeline(len(stamps_s), stamps_s, fps)
@@ -144,9 +147,9 @@ class VideoRecording(Recording):
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise InputError(self._path, "holds no video that can be decoded")
-                check_size(self._path, stream.width, stream.height, 0)
-                stream.thread_type = "AUTO"
-                stream.codec_context.thread_count = threads
+                codec = stream.codec_context
+                check_size(self._path, codec.width, codec.height, 0)
+                codec.thread_type, codec.thread_count = "AUTO", threads
                 yield container, stream
         except av.FFmpegError as error:
             raise InputError(self._path, f"is truncated, damaged or not a video ({error.strerror})") from error

@@ -82,7 +82,8 @@ def _drawn(recording: Recording, gaze: RecordedGaze, video: Path | None) -> Iter
     with ExitStack() as stack:
         container = stack.enter_context(av.open(str(stack.enter_context(replacing(video)).absolute()), "w"))
         stream = container.add_stream("mpeg4", rate=30, options={"qmax": "4"})
-        stream.width, stream.height, stream.codec_context.time_base = size[0], size[1] + _CAPTION_HEIGHT, _TICK_S
+        codec = stream.codec_context
+        codec.width, codec.height, codec.time_base = size[0], size[1] + _CAPTION_HEIGHT, _TICK_S
         tick = -1
         for frame in recording.frames():
             picture = _draw(frame, gaze, size)

@@ -110,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--steps", type=int, default=800)
     parser.add_argument("--runs", nargs="+", choices=[*RUNS, "compact"], default=[*RUNS, "compact"])
     args = parser.parse_args()
     split = make_split(args.data)
