@@ -97,10 +97,11 @@ def build_set(
                 copy, move = moved_in_plane(small, half_size_mm(window.move @ plane_of(pose, pixels.shape)), rng)
                 yield landmark, copy, move @ window.move
 
-    columns, stream = [], each_view()
+    columns, head_errors_mm, stream = [], [], each_view()
     while batch := list(islice(stream, 8)):
         ids, smalls, moves = map(np.array, zip(*batch, strict=True))
         found = model.describe(list(smalls))
+        head_errors_mm.append(found.atlas_errors_mm[:, HEAD])
         columns.append((ids, moves, found.vectors, found.kinds, found.atlas_planes, np.zeros(len(ids), bool)))
         # The atlas has the face on the left. A flipped image is as true a view as the image itself.
         if (flip := found.kinds[:, MIRRORED_HEAD] > 0.5).any():
@@ -138,4 +139,5 @@ def build_set(
         {},
         tuple(jpegs),
         window=window,
+        head_error_mm=round(float(np.quantile(np.concatenate(head_errors_mm), 0.95)), 1),
     )

@@ -58,6 +58,8 @@ class LandmarkSet:
     simulated: bool = False
     window: Window = WHOLE
     """The part of each image, landmark or query, that is described."""
+    head_error_mm: float = 0.0
+    """The error in the head's atlas that the network expects for all but a twentieth of these images."""
     model_copy: Path | None = None
     """The set's own copy of a shipped model, which a later release may retrain."""
 

@@ -11,7 +11,7 @@ from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
-from USQualityGuidanceLib.guidance.confidence import Calibration, evidence
+from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM, Calibration, evidence
 from USQualityGuidanceLib.guidance.descriptor import HEAD, MIRRORED_HEAD, Descriptions, GuidanceModel, is_blank, shrink
 from USQualityGuidanceLib.guidance.filtering import BeliefFilter, MotionFilter
 from USQualityGuidanceLib.guidance.fusion import TrackerFusion
@@ -128,6 +128,9 @@ class Locator:
     def _agreement(self, description: Descriptions, time_s: float | None) -> float:
         """The probability that this image, or one a moment ago, is of a kind that the set holds."""
         agreement = float(description.kinds[0, self._kinds_held].sum())
+        if self._search.atlas == HEAD:  # A bright arc can pass for a skull, but the network then cannot place it.
+            usual_mm = max(self.landmarks.head_error_mm, HIT_RADIUS_MM / 1.5)
+            agreement *= float(np.interp(description.atlas_errors_mm[0, HEAD], (usual_mm, 1.5 * usual_mm), (1, 0)))
         if time_s is None:
             return agreement
         if self._agreed is not None and time_s - self._agreed[0] <= _GRACE_S and self._agreed[1] > agreement:

@@ -16,6 +16,8 @@ from USQualityGuidanceLib.guidance.planes import top_centre
 
 _CANDIDATES = 64
 _FEWEST_FOR_ATLAS = 30
+_WORST_ATLAS = 0.15
+"""In image widths: an atlas that fits the set no better, as with sagittal views of a head, would only mislead."""
 _ATLAS_SCALE = 5.0
 """How many of its own errors away the atlas's guess must be to count as much as a wholly different look."""
 _LEAST_ATLAS_ERROR_MM = 5.0
@@ -52,6 +54,9 @@ class LandmarkSearch:
         self._keys = views.vectors
         if self.atlas is not None:
             self._map = AtlasMap.fit(views.atlas_planes, planes)
+            if self._map.error_mm > _WORST_ATLAS * self.width_mm:
+                self.atlas = None
+        if self.atlas is not None:
             self._guesses = self._map(views.atlas_planes)
             self._keys = self._with_guess(views.vectors, self._guesses)
         self._index = faiss.IndexFlatL2(self._keys.shape[1])

@@ -28,6 +28,7 @@ from USQualityGuidanceLib.io.tables import open_table, write_table
 FORMAT_VERSION = 1
 DEFAULT_SET = "head"
 _MODEL = "model"
+_PLAIN_FACTS = ("stamp", "mirrored", "placed", "simulated", "head_error_mm")
 _TABLE, _FACTS, _ARRAYS = "landmarks.csv", "set.json", "descriptors.safetensors"
 
 
@@ -61,7 +62,7 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = Tru
     }
     facts = {
         "format_version": FORMAT_VERSION,
-        **{name: getattr(landmarks, name) for name in ("model", "stamp", "kinds", "mirrored", "placed", "simulated")},
+        **{name: getattr(landmarks, name) for name in ("model", "kinds", *_PLAIN_FACTS)},
         "window": landmarks.window,
         "targets": [
             {"name": target.name, "image_to_model": target.image_to_model.ravel().tolist(), "shape": target.shape}
@@ -129,7 +130,7 @@ def _assemble(folder: Path, facts: dict[str, Any], arrays: dict[str, Any]) -> La
         model_copy=folder / _MODEL if facts.get("carries_model") else None,
         window=Window(*facts.get("window", ())),
         jpegs=tuple(pictures[start:end] for start, end in pairwise(arrays["jpeg_ends"].tolist())),
-        **{name: facts[name] for name in ("stamp", "mirrored", "placed", "simulated")},
+        **{name: facts[name] for name in _PLAIN_FACTS},
     ).with_targets(*targets)
 
 

@@ -1,4 +1,4 @@
-"""Measures the shipped model as docs/figures/guidance.md reports it, in about 6 minutes on one core.
+"""Measures the shipped model as docs/figures/guidance.md reports it, in about 8 minutes on one core.
 
 python -m USQualityGuidanceTraining.guidance.figures DATA
 """
@@ -21,6 +21,7 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Floats, Matrix
 from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
+from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.operator import follow_directions
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
@@ -85,6 +86,20 @@ def _closed_loop(name: str, subject: Sliceable, locator: Locator, centre: Matrix
     )
 
 
+def _aligned(landmarks: LandmarkSet, model: GuidanceModel, sweeps: Sequence[Recording]) -> LandmarkSet:
+    """The volumes are only roughly aligned. This moves a set by the one rigid motion that best fits the true poses."""
+    locator, pairs = Locator(landmarks, model), []
+    for sweep in sweeps:
+        for frame, estimate in zip(sweep.frames(), locate_recording(sweep, locator), strict=True):
+            if estimate.image_to_model is not None and frame.image_to_reference is not None:
+                pairs.append(
+                    [geometry.corners(pose, SHAPE) for pose in (estimate.image_to_model, frame.image_to_reference)]
+                )
+    motion, _ = fit_placement(*np.swapaxes(pairs, 0, 1).reshape(2, -1, 3))
+    print(f"the left-out head is turned by {np.degrees(Rotation.from_matrix(motion[:3, :3]).magnitude()):.1f} degrees")
+    return landmarks.moved(motion)
+
+
 def heads(model: GuidanceModel, data: Path, rng: Generator) -> list[Outcomes]:
     def load(name: str) -> Volume:
         return Volume.load(scans.volume_path(data, name)).placed(VOXEL_TO_MODEL)
@@ -105,7 +120,9 @@ def heads(model: GuidanceModel, data: Path, rng: Generator) -> list[Outcomes]:
     for name, landmarks in sets.items():
         outcomes.append(measure(Locator(landmarks, model, listed=RANKS), queries))
         _report(f"{len(landmarks)} landmarks of {name}", outcomes[-1])
-    for name in ("own", "three heads"):
+    sets["three heads, aligned"] = _aligned(sets["three heads"], model, sweeps[:8])
+    _report("three heads, aligned", measure(Locator(sets["three heads, aligned"], model, listed=RANKS), queries))
+    for name in ("own", "three heads", "three heads, aligned"):
         _closed_loop(name, volume, Locator(replace(sets[name], targets=own.targets), model), centre, rng)
     return outcomes
 
@@ -133,7 +150,7 @@ def phantoms(rng: Generator) -> Outcomes:
 
 def other_anatomy(data: Path) -> None:
     paths = [path for path in find_recordings(data / "plus") if ".igs" in path.name]
-    recordings = [recording for recording in map(open_recording, paths) if recording.info.width]
+    recordings = [recording for recording in map(open_recording, paths) if recording.info.frames]
     for name in ("head", "phantom"):
         locator = open_locator(name)
         states = [pose.state for recording in recordings for pose in locate_recording(recording, locator)]

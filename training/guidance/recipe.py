@@ -1,6 +1,6 @@
 """Rebuilds the shipped `compact` model and the two shipped landmark sets, in about an hour on one core.
 
-python -m USQualityGuidanceTraining.guidance.recipe DATA WORK
+python -m USQualityGuidanceTraining.guidance.recipe DATA WORK --precision mixed
 
 DATA holds `fetal_planes`, `hc18` and `fetal_head_volumes`. A stopped run goes on from its checkpoint in WORK.
 """
