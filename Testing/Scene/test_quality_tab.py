@@ -174,7 +174,8 @@ def test_a_plain_volume_file_is_scored_once_it_is_given_a_rate(panel, wait_until
     finish(panel, wait_until)
     tab.score_button.click()
     finish(panel, wait_until)
-    assert [row.state for row in panel.workspace.scores] == [State.OK] and panel.picker.choices.count() == 1
+    assert [row.state for row in panel.workspace.scores] == [State.OK]
+    wait_until(lambda: panel.picker.choices.count() == 1, timeout_s=10)  # The list follows the scene after a moment.
     assert "assumed" in panel.picker.problems.text
 
 

@@ -13,7 +13,9 @@ from USQualityGuidanceLib.cli.main import main
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.guidance.descriptor import PHANTOM
 from USQualityGuidanceLib.guidance.operator import follow_directions
+from USQualityGuidanceLib.guidance.search import LandmarkSearch
 from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.poses import read_poses
@@ -208,3 +210,10 @@ def test_a_real_head_is_found_whichever_way_the_probe_is_held(shipped, public_da
 def test_other_anatomy_is_unknown_to_the_shipped_sets(shipped, public_data, name):
     recording = open_recording(public_data / "plus" / "SpinePhantomFreehand.igs.mha")
     assert {pose.state for pose in locate_recording(recording, shipped[name])} == {State.UNKNOWN}
+
+
+def test_an_atlas_that_does_not_fit_a_set_is_not_used(own_set):
+    fitting = load_set(own_set)
+    jumbled = replace(fitting.views, atlas_planes=np.random.default_rng(0).permutation(fitting.views.atlas_planes))
+    assert LandmarkSearch(fitting).atlas == PHANTOM
+    assert LandmarkSearch(replace(fitting, views=jumbled)).atlas is None

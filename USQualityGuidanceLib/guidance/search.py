@@ -42,6 +42,17 @@ class Candidates:
     """Up to 1: how much the image looks like the most alike of them."""
 
 
+def _nearest(index: faiss.Index, key: Floats, count: int) -> tuple[Floats, NDArray[np.int64]]:
+    """On one thread: faiss's others would go on spinning afterwards, and starve the network's."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        (distances,), (rows,) = index.search(key, count)
+    finally:
+        faiss.omp_set_num_threads(threads)
+    return distances, rows
+
+
 class LandmarkSearch:
     def __init__(self, landmarks: LandmarkSet) -> None:
         self._landmarks = landmarks
@@ -77,7 +88,7 @@ class LandmarkSearch:
         vector, expressed = self._landmarks.metric.apply(description.vectors)
         guess = None if self.atlas is None else self._map(description.atlas_planes[:, self.atlas])
         key = vector if guess is None else self._with_guess(vector, guess)
-        (distances,), (views,) = self._index.search(key, min(_CANDIDATES, len(self._keys)))
+        distances, views = _nearest(self._index, key, min(_CANDIDATES, len(self._keys)))
         similarity = float((self._landmarks.views.vectors[views] @ vector[0]).max() * expressed[0])
         return Candidates(views, distances, self._poses[views], None if guess is None else guess[0], similarity)
 
@@ -108,4 +119,4 @@ class LandmarkSearch:
 
     def nearest_to(self, plane: Numbers, count: int) -> tuple[int, ...]:
         """The ids nearest to a pose, by the distance between the probes and, less, between the corners."""
-        return tuple(self._places.search(self._place_keys(plane[None]), count)[1][0].tolist())
+        return tuple(_nearest(self._places, self._place_keys(plane[None]), count)[1].tolist())
