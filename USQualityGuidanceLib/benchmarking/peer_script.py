@@ -1,13 +1,12 @@
 """Fits and times one peer. It runs in the peers' own environment, so it imports nothing of this project.
 
     python peer_script.py fit PEER FOLDER [--export]   # writes PEER.npy, and the networks to time
-    python peer_script.py time PEER FOLDER             # prints each export's seconds a frame, as JSON
+    python peer_script.py time PEER FOLDER             # names its fastest export, and times it for each line read
 
 `images.npz` holds grey `learned` and `asked` images. The answer is each asked image's anomaly or, for retrieval, the
 descriptors of the learned images followed by those of the asked.
 """
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -115,7 +114,7 @@ def _export(network: nn.Module, learned: NDArray[np.uint8], path: Path) -> None:
     openvino.save_model(quantised, path.with_suffix(".xml"))
 
 
-def time(peer: str, folder: Path) -> dict[str, float]:
+def time(peer: str, folder: Path) -> None:
     """Of the network alone: resizing the frame is not counted against a peer."""
     import onnxruntime
     import openvino
@@ -127,7 +126,14 @@ def time(peer: str, folder: Path) -> dict[str, float]:
         "OpenVINO": partial(core.compile_model(path, "CPU"), given),
         "OpenVINO, int8": partial(core.compile_model(path.with_suffix(".xml"), "CPU"), given),
     }
-    return {name: median(repeat(run, number=1, repeat=33)[3:]) for name, run in engines.items()}
+
+    def turn_s(engine: str) -> float:
+        return median(repeat(engines[engine], number=1, repeat=15))
+
+    fastest = min(engines, key=turn_s)
+    print(fastest, flush=True)
+    for _ in sys.stdin:
+        print(turn_s(fastest), flush=True)
 
 
 if __name__ == "__main__":
@@ -135,4 +141,4 @@ if __name__ == "__main__":
     if job == "fit":
         fit(name, Path(place), "--export" in options)
     else:
-        print(json.dumps(time(name, Path(place))))
+        time(name, Path(place))

@@ -1,11 +1,14 @@
 """The defaults against anomalib's PatchCore and PaDiM and against DINOv2 with VLAD, on one split and one machine."""
 
-import json
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
+from statistics import median
+from subprocess import PIPE
 
 import cv2
 import numpy as np
@@ -40,6 +43,7 @@ QUALITY_PEERS = {
 TASKS = ("transventricular", "transcerebellar")
 _ANOMALIB_SIZE, _DINO_SIZE = (256, 256), (224, 168)
 _LANDMARKS, _EVERY = 400, 3
+_ROUNDS = 11
 
 
 @dataclass(frozen=True)
@@ -66,27 +70,35 @@ class Trial:
 
     def answer(self, peer: str, export: bool) -> NDArray[np.float32]:
         if not (path := self.folder / f"{peer}.npy").is_file():
-            self._run("fit", peer, *["--export"] * export)
+            done = subprocess.run(self._command("fit", peer) + ["--export"] * export, capture_output=True, text=True)
+            if done.returncode:
+                raise UsqgError(f"{peer} failed in {self.python}: {done.stderr.strip().rpartition(chr(10))[2]}")
         return np.load(path)
 
-    def fastest(self, peer: str) -> tuple[float, str]:
-        times_s = json.loads(self._run("time", peer).splitlines()[-1])
-        return min((taken_s, engine) for engine, taken_s in times_s.items())
+    def race(self, ours: Callable[[], object], peers: Iterable[str]) -> tuple[float, dict[str, tuple[float, str]]]:
+        """Our median seconds, and each peer's with its fastest engine. All take turns."""
+        with ExitStack() as stack:
+            running, engines = {}, {}
+            for peer in peers:
+                process = subprocess.Popen(self._command("time", peer), stdin=PIPE, stdout=PIPE, text=True)
+                running[peer] = stack.enter_context(process)
+                engines[peer] = self._heard(process)
+            own_s, times_s = [], defaultdict(list)
+            for _ in range(_ROUNDS):
+                own_s.append(side_by_side({"": ours}, 1)[""])
+                for peer, process in running.items():
+                    print(file=process.stdin, flush=True)
+                    times_s[peer].append(float(self._heard(process)))
+        return median(own_s), {peer: (median(times_s[peer]), engine) for peer, engine in engines.items()}
 
-    def _run(self, job: str, peer: str, *options: str) -> str:
+    def _heard(self, process: "subprocess.Popen[str]") -> str:
+        if process.stdout is None or not (line := process.stdout.readline().strip()):
+            raise UsqgError(f"a peer could not be timed in {self.python}")
+        return line
+
+    def _command(self, job: str, peer: str) -> list[str]:
         # -P keeps this package's modules from hiding the peers' own.
-        command = [self.python, "-P", Path(__file__).with_name("peer_script.py"), job, peer, self.folder, *options]
-        done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-        if done.returncode:
-            raise UsqgError(f"{peer} failed in {self.python}: {done.stderr.strip().rpartition(chr(10))[2]}")
-        return done.stdout
-
-
-def _race(ours: Callable[[], object], trial: Trial, peers: Iterable[str]) -> tuple[float, dict[str, tuple[float, str]]]:
-    """Ours runs before and after the peers, and the slower time counts."""
-    before = side_by_side({"": ours}, 5)[""]
-    theirs = {peer: trial.fastest(peer) for peer in peers}
-    return max(before, side_by_side({"": ours}, 5)[""]), theirs
+        return [str(self.python), "-P", str(Path(__file__).with_name("peer_script.py")), job, peer, str(self.folder)]
 
 
 def _mean_auc(good: str, stills: Sequence[Still], values: NDArray[np.floating]) -> float:
@@ -116,7 +128,7 @@ def quality_table(python: Path, data: Path, work: Path, progress: Progress) -> T
             progress(number / 5, f"{peer}: {task}, {cut}")
             areas.setdefault((peer, cut), []).append(_mean_auc(task, test, trial.answer(peer, trial == timed)))
     turns = cycle(test)
-    ours_s, theirs = _race(lambda: score(next(turns).pixels, models[TASKS[0]]), timed, QUALITY_PEERS)
+    ours_s, theirs = timed.race(lambda: score(next(turns).pixels, models[TASKS[0]]), QUALITY_PEERS)
     rows = [["`memory`, the default", *(f"{area:.3f}" for area in ours), duration(ours_s), "ONNX Runtime"]]
     for (peer, cut), found in sorted(areas.items()):
         taken_s, engine = theirs[peer]
@@ -147,7 +159,7 @@ def guidance_table(python: Path, data: Path, work: Path, progress: Progress) -> 
     }
     locator = Locator(set_from(known, model, _LANDMARKS), model)
     frames = cycle([replace(frame, image_to_reference=None) for scan in queries for frame in scan.frames()])
-    ours_s, theirs = _race(lambda: locator.push(next(frames)), trial, ["dinov2-vlad"])
+    ours_s, theirs = trial.race(lambda: locator.push(next(frames)), ["dinov2-vlad"])
     peer_s, engine = theirs["dinov2-vlad"]
     rows = [
         [*_cells("`compact`, the default", ours[LOCATE]), duration(ours_s), "ONNX Runtime"],

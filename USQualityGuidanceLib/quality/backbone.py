@@ -1,5 +1,6 @@
 """Runs the networks that all `memory` models share, on one frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,17 +52,18 @@ def with_roi(roi: AnyPath) -> "Backbone":
 class Backbone:
     def __init__(self, bundle: Bundle | None = None, threads: int = 0) -> None:
         self.bundle = bundle or open_bundle(SHIPPED, TASK)
-        self.find_roi = RoiFinder(self.bundle.model_path(ROI_FILE))
+        self.find_roi = RoiFinder(self.bundle.model_path(ROI_FILE), threads)
         # In 8 bits it takes about 2 ms, which a GPU would not repay.
         self._network = OnnxNetwork(self.bundle.model_path("backbone.onnx"), threads)
 
-    def look(self, pixels: GreyImage, roi: Roi, mirrored: bool = False) -> Appearance:
-        step = -1 if mirrored else 1
-        crop = backbone_input(cut_out(pixels, crop_to_image(roi)), roi.shape)[:, ::step]
-        descriptor, shadow, plane, structures, features = (
-            output[0] for output in self._network(np.ascontiguousarray(crop[None, None]))
-        )
-        return Appearance(roi, descriptor, float(shadow), float(plane), structures[:, ::step], features[..., ::step])
+    def look(self, pixels: GreyImage, roi: Roi, mirrorings: Sequence[bool]) -> list[Appearance]:
+        steps = [-1 if mirrored else 1 for mirrored in mirrorings]
+        crop = backbone_input(cut_out(pixels, crop_to_image(roi)), roi.shape)
+        outputs = self._network(np.stack([crop[None, :, ::step] for step in steps]))
+        return [
+            Appearance(roi, descriptor, float(shadow), float(plane), structures[:, ::step], features[..., ::step])
+            for step, descriptor, shadow, plane, structures, features in zip(steps, *outputs, strict=True)
+        ]
 
     def was_pretrained_on(self, content_hash: str) -> bool:
         return bytes.fromhex(content_hash) in self._pretraining

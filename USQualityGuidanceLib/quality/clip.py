@@ -41,13 +41,14 @@ class Sample:
     def thumbnail(self) -> GreyImage:
         return motion.thumbnail(self.frame.pixels)
 
-    def look(self, backbone: Backbone, mirrored: bool) -> Appearance | None:
-        """None for a blank frame."""
+    def look(self, backbone: Backbone, mirrored: bool, *, both: bool = False) -> Appearance | None:
+        """None for a blank frame. `both` works out the other side with it, which is quicker than afterwards."""
         if mirrored not in self.looks:
             self.roi = self.roi or backbone.find_roi(self.frame.pixels)
             if self.roi is None:
                 return None
-            self.looks[mirrored] = backbone.look(self.frame.pixels, self.roi, mirrored)
+            wanted = (False, True) if both else (mirrored,)
+            self.looks.update(zip(wanted, backbone.look(self.frame.pixels, self.roi, wanted), strict=True))
         return self.looks[mirrored]
 
     def flow_from(self, earlier: "Sample") -> Floats:
@@ -82,7 +83,7 @@ def measure_clip(samples: Sequence[Sample], end_s: float, backbone: Backbone) ->
     hop = int((end_s + TIME_SLACK_S) // HOP_S)
     looks = []
     for place, sample in enumerate(chosen):
-        appearance = sample.look(backbone, mirrored=(hop + place) % 2 == 1)
+        appearance = sample.look(backbone, mirrored=(hop + place) % 2 == 1, both=len(samples) == 1)
         if appearance is None:
             return State.BLANK
         looks.append((sample.frame, appearance))

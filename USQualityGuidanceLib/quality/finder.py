@@ -16,8 +16,8 @@ ROI_FILE = "roi.onnx"
 class RoiFinder:
     """Runs a segmentation network, or a spatial transformer."""
 
-    def __init__(self, network_path: Path) -> None:
-        self._network = OnnxNetwork(network_path, threads=1)  # Too small to gain from a second thread.
+    def __init__(self, network_path: Path, threads: int = 1) -> None:
+        self._network = OnnxNetwork(network_path, threads)
 
     def __call__(self, pixels: GreyImage) -> Roi | None:
         """The skull where there is one, else the imaged sector; None for a blank frame."""
