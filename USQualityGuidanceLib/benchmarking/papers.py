@@ -15,7 +15,7 @@ from USQualityGuidanceLib.benchmarking.inputs import FPS
 from USQualityGuidanceLib.benchmarking.timing import Table, duration, side_by_side
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import Floats
-from USQualityGuidanceLib.guidance.confidence import Calibration
+from USQualityGuidanceLib.guidance.confidence import ALL_FAMILIAR
 from USQualityGuidanceLib.guidance.descriptor import shrink
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.networks.engine import Network, load_network
@@ -97,8 +97,7 @@ def pose_table(frames: Sequence[Frame], folder: Path, rounds: int) -> Table:
     network.export(folder / "vlad.onnx")
     shipped = open_locator()
     # The head set would call the phantom unknown, and skip the blending that is to be timed.
-    trusting = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1)
-    locator, stream = Locator(shipped.landmarks, shipped.model, calibration=trusting), enumerate(cycle(frames))
+    locator, stream = Locator(shipped.landmarks, shipped.model, calibration=ALL_FAMILIAR), enumerate(cycle(frames))
 
     def prepare() -> Floats:
         return shrink(frames[0].pixels, network.settings.input_shape)[None, None] * np.float32(1 / 255)

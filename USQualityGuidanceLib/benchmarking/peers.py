@@ -2,7 +2,7 @@
 
 import subprocess
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import cycle
@@ -31,8 +31,7 @@ from USQualityGuidanceTraining.guidance.evaluation import LOCATE, PLAIN, evaluat
 from USQualityGuidanceTraining.guidance.measures import Outcomes, plain_retrieval
 from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL
 from USQualityGuidanceTraining.quality.figures import fit_planes
-from USQualityGuidanceTraining.quality.metrics import auc
-from USQualityGuidanceTraining.quality.still_figures import anomalies
+from USQualityGuidanceTraining.quality.still_figures import anomalies, mean_auc
 from USQualityGuidanceTraining.quality.stills import PLANES, Still, fetal_planes
 
 QUALITY_PEERS = {
@@ -101,17 +100,11 @@ class Trial:
         return [str(self.python), "-P", str(Path(__file__).with_name("peer_script.py")), job, peer, str(self.folder)]
 
 
-def _mean_auc(good: str, stills: Sequence[Still], values: NDArray[np.floating]) -> float:
-    planes = np.array([still.plane for still in stills])
-    pairs = (np.isin(planes, [good, bad]) for bad in PLANES if bad != good)
-    return float(np.mean([auc(planes[pair] != good, values[pair].astype(float)) for pair in pairs]))
-
-
 def quality_table(python: Path, data: Path, work: Path, progress: Progress) -> Table:
     stills, backbone = [still for still in fetal_planes(data) if still.plane in PLANES], Backbone()
     learned, test = [s for s in stills if s.part != "test"], [s for s in stills if s.part == "test"]
-    models = fit_planes(backbone, learned, work / "ours", TASKS)
-    ours = [_mean_auc(task, test, anomalies([score(s.pixels, models[task])[0] for s in test])) for task in TASKS]
+    models, planes = fit_planes(backbone, learned, work / "ours", TASKS), np.array([still.plane for still in test])
+    ours = [mean_auc(task, planes, anomalies([score(s.pixels, models[task])[0] for s in test])) for task in TASKS]
 
     def region(still: Still) -> GreyImage:
         roi = backbone.find_roi(still.pixels)
@@ -126,7 +119,7 @@ def quality_table(python: Path, data: Path, work: Path, progress: Progress) -> T
         trial.hand_over((cuts[cut](s) for s in learned if s.plane == task), map(cuts[cut], test), _ANOMALIB_SIZE)
         for peer in QUALITY_PEERS:
             progress(number / 5, f"{peer}: {task}, {cut}")
-            areas.setdefault((peer, cut), []).append(_mean_auc(task, test, trial.answer(peer, trial == timed)))
+            areas.setdefault((peer, cut), []).append(mean_auc(task, planes, trial.answer(peer, trial == timed)))
     turns = cycle(test)
     ours_s, theirs = timed.race(lambda: score(next(turns).pixels, models[TASKS[0]]), QUALITY_PEERS)
     rows = [["`memory`, the default", *(f"{area:.3f}" for area in ours), duration(ours_s), "ONNX Runtime"]]

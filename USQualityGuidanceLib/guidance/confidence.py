@@ -46,3 +46,7 @@ class Calibration:
         """
         limits = (self.sure_similarity, self.least_similarity_in_atlas, self.least_similarity)
         return bool(similarity >= np.interp(agreement, (0, 1), limits[:2] if in_atlas else limits[1:]))
+
+
+ALL_FAMILIAR = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1)
+"""Calls no image unknown: for measuring, never for guiding."""

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.guidance.building import build_set
-from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM, Calibration
+from USQualityGuidanceLib.guidance.confidence import ALL_FAMILIAR, HIT_RADIUS_MM, Calibration
 from USQualityGuidanceLib.guidance.descriptor import TASK, GuidanceModel, shrink
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.locator import Locator
@@ -70,9 +70,8 @@ def calibrate(
 ) -> Calibration:
     """Also writes the result into the model's bundle."""
     rng, rows, hits = np.random.default_rng(3), [], []
-    open_door = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1)
     for landmarks, scans in _familiar(model, head, phantom, volumes, rng):
-        locator = Locator(landmarks, model, calibration=open_door)
+        locator = Locator(landmarks, model, calibration=ALL_FAMILIAR)
         for scan in scans:
             locator.reset()
             for frame, truth in usable_frames(scan):

@@ -29,6 +29,16 @@ def anomalies(clips: Sequence[ClipScore]) -> NDArray[np.float64]:
     return np.array([np.inf if clip.anomaly is None else clip.anomaly for clip in clips])
 
 
+def _against(good: str, bad: Sequence[str], planes: NDArray[np.str_], values: NDArray[np.floating]) -> float:
+    kept = np.isin(planes, [good, *bad])
+    return auc(planes[kept] != good, values[kept].astype(float))
+
+
+def mean_auc(good: str, planes: NDArray[np.str_], values: NDArray[np.floating]) -> float:
+    """Of one plane against each of the three others, from each still's plane and anomaly."""
+    return float(np.mean([_against(good, [bad], planes, values) for bad in PLANES if bad != good]))
+
+
 def plane_table(models: Mapping[str, QualityModel], stills: Sequence[Still]) -> Iterator[str]:
     yield f"| Good plane | Stills | {' | '.join(PLANES)} | Mean AUC (95% interval) | femur, thorax | Good flagged |"
     yield "|---" * (len(PLANES) + 5) + "|"
@@ -37,16 +47,11 @@ def plane_table(models: Mapping[str, QualityModel], stills: Sequence[Still]) -> 
     for good, model in models.items():
         clips = [score(still.pixels, model)[0] for still in stills]
         values = anomalies(clips)
-
-        def against(bad: Sequence[str], rows: NDArray[np.intp], good: str = good, values: np.ndarray = values) -> float:
-            rows = rows[np.isin(planes[rows], [good, *bad])]
-            return auc(planes[rows] != good, values[rows])
-
-        others, every = [plane for plane in PLANES if plane != good], np.arange(len(stills))
-        mean = interval(lambda rows, others=others: float(np.mean([against([p], rows) for p in others])), subjects)  # type: ignore[misc]
-        cells = " | ".join("" if plane == good else f"{against([plane], every):.3f}" for plane in PLANES)
+        mean = interval(lambda rows, good=good, values=values: mean_auc(good, planes[rows], values[rows]), subjects)  # type: ignore[misc]
+        cells = " | ".join("" if bad == good else f"{_against(good, [bad], planes, values):.3f}" for bad in PLANES)
+        bodies = _against(good, ["femur", "thorax"], planes, values)
         flags = [bool(clip.flagged) for clip, plane in zip(clips, planes, strict=True) if plane == good]
-        yield f"| {good} | {len(flags)} | {cells} | {mean} | {against(['femur', 'thorax'], every):.3f} | {sum(flags)} |"
+        yield f"| {good} | {len(flags)} | {cells} | {mean} | {bodies:.3f} | {sum(flags)} |"
         good_flags += flags
         scored += [clip.state is State.OK for clip in clips]
     yield f"\nScored: {np.mean(scored):.1%} of {len(stills)} stills. Good stills flagged: {np.mean(good_flags):.1%}."
