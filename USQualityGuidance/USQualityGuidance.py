@@ -22,7 +22,7 @@ if (_CHECKOUT / "USQualityGuidanceLib").is_dir() and str(_CHECKOUT) not in sys.p
 class USQualityGuidance(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         from USQualityGuidanceLib.core.resources import resource_path
-        from USQualityGuidanceLib.ui.desktop_host import register_layout
+        from USQualityGuidanceLib.ui.hosts.desktop import register_layout
 
         super().__init__(parent)
         parent.title = "US Quality Guidance"
@@ -41,14 +41,14 @@ class USQualityGuidance(ScriptedLoadableModule):
 
 class USQualityGuidanceLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
-        from USQualityGuidanceLib.ui.desktop_host import DesktopHost
+        from USQualityGuidanceLib.ui.hosts.desktop import DesktopHost
 
         super().__init__()
         self.host = DesktopHost()
 
     def score(self, recording: Any, model: str = "transventricular", fps: float | None = None) -> list[Any]:
         """For scripts: the `ClipScore`s of a file or of an image sequence node. Returns when they are all there."""
-        from USQualityGuidanceLib.ui.scripting import score_and_wait
+        from USQualityGuidanceLib.ui.hosts.scripting import score_and_wait
 
         return score_and_wait(self.host, recording, model, fps)
 
@@ -77,6 +77,6 @@ class USQualityGuidanceWidget(ScriptedLoadableModuleWidget):
 
 class USQualityGuidanceTest(ScriptedLoadableModuleTest):
     def test_the_panel_scores_a_sequence_in_its_worker(self) -> None:
-        from USQualityGuidanceLib.ui.self_test import check_panel
+        from USQualityGuidanceLib.ui.hosts.self_test import check_panel
 
         self.delayDisplay(check_panel(slicer.util.getModuleWidget("USQualityGuidance").panel))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from USQualityGuidanceLib.benchmarking.inputs import stream
-from USQualityGuidanceLib.ui import qt as adapter
+from USQualityGuidanceLib.ui.common import qt as adapter
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ from typing import Any
 import psutil
 
 from USQualityGuidanceLib.benchmarking.inputs import stream
-from USQualityGuidanceLib.pipeline.live import live, open_models
-from USQualityGuidanceLib.pipeline.live_types import LiveClip, LiveEvent, LivePose, LiveStatus
+from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LivePose, LiveStatus
+from USQualityGuidanceLib.pipeline.live.verbs import live, open_models
 
 _SETTLED_S = 60
 

@@ -24,7 +24,7 @@ from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.scores import write_scores
 from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
-from USQualityGuidanceLib.ui.viewer_window import ViewerWindow
+from USQualityGuidanceLib.ui.viewer.window import ViewerWindow
 
 FPS, FRAMES, WIDTH, HEIGHT = 30, 180, 1008, 784
 

@@ -8,9 +8,9 @@ import subprocess
 import sys
 import time
 
-from USQualityGuidanceLib.io.igtl_address import LOOPBACK
-from USQualityGuidanceLib.io.igtl_client import IgtlClient, LinkChange
-from USQualityGuidanceLib.io.igtl_content import POSE_KINDS, read_image, read_poses, read_text
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient, LinkChange
+from USQualityGuidanceLib.io.igtl.content import POSE_KINDS, read_image, read_poses, read_text
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.io.igtl_content import (
+from USQualityGuidanceLib.io.igtl.content import (
     image_message,
     read_image,
     read_poses,
@@ -17,7 +17,7 @@ from USQualityGuidanceLib.io.igtl_content import (
     string_message,
     transform_message,
 )
-from USQualityGuidanceLib.io.igtl_framing import MAX_BODY_BYTES, BadMessage, Message, MessageReader, pack
+from USQualityGuidanceLib.io.igtl.framing import MAX_BODY_BYTES, BadMessage, Message, MessageReader, pack
 
 PIXELS = np.arange(24, dtype=np.uint8).reshape(4, 6)
 POSE = rotation_about([1, 2, 3], 40, [10, -20, 30]) @ np.diag([0.2, 0.3, 0.25, 1])

@@ -12,17 +12,17 @@ import pyigtl
 import pytest
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.io.igtl_address import LOOPBACK
-from USQualityGuidanceLib.io.igtl_client import IgtlClient
-from USQualityGuidanceLib.io.igtl_content import (
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient
+from USQualityGuidanceLib.io.igtl.content import (
     image_message,
     read_image,
     read_poses,
     string_message,
     transform_message,
 )
-from USQualityGuidanceLib.io.igtl_framing import Message
-from USQualityGuidanceLib.io.igtl_server import IgtlServer
+from USQualityGuidanceLib.io.igtl.framing import Message
+from USQualityGuidanceLib.io.igtl.server import IgtlServer
 
 EXAMPLES = Path("/usr/share/doc/openigtlink-examples/examples")
 HEADERS = Path("/usr/include/openigtlink")

@@ -19,13 +19,13 @@ from support.streams import (
     until,
 )
 
-from USQualityGuidanceLib.io import igtl_client
-from USQualityGuidanceLib.io.igtl_address import LOOPBACK
-from USQualityGuidanceLib.io.igtl_client import IgtlClient
-from USQualityGuidanceLib.io.igtl_content import image_message, string_message, transform_message
-from USQualityGuidanceLib.io.igtl_framing import Message, MessageReader, pack
-from USQualityGuidanceLib.pipeline.live_intake import Intake
-from USQualityGuidanceLib.pipeline.live_types import LinkState
+from USQualityGuidanceLib.io.igtl import client as igtl_client
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient
+from USQualityGuidanceLib.io.igtl.content import image_message, string_message, transform_message
+from USQualityGuidanceLib.io.igtl.framing import Message, MessageReader, pack
+from USQualityGuidanceLib.pipeline.live.intake import Intake
+from USQualityGuidanceLib.pipeline.live.types import LinkState
 
 CALIBRATED = {"ImageToProbe": IMAGE_TO_PROBE}
 

@@ -19,18 +19,18 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.geometry import probe_position
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.io.igtl_server import IgtlServer
+from USQualityGuidanceLib.io.igtl.server import IgtlServer
 from USQualityGuidanceLib.io.live_summary import read_summary
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.poses import read_poses
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.scores import read_scores
-from USQualityGuidanceLib.pipeline import live_record
-from USQualityGuidanceLib.pipeline.live_lanes import Lane
-from USQualityGuidanceLib.pipeline.live_measures import Latencies, PathLength
-from USQualityGuidanceLib.pipeline.live_types import BestClip, LinkState, LiveImage, LivePose, LiveStatus
-from USQualityGuidanceLib.pipeline.locating import open_locator
-from USQualityGuidanceLib.pipeline.replay import messages_of, replaying
+from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
+from USQualityGuidanceLib.pipeline.live import record as live_record
+from USQualityGuidanceLib.pipeline.live.lanes import Lane
+from USQualityGuidanceLib.pipeline.live.measures import Latencies, PathLength
+from USQualityGuidanceLib.pipeline.live.replay import messages_of, replaying
+from USQualityGuidanceLib.pipeline.live.types import BestClip, LinkState, LiveImage, LivePose, LiveStatus
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 

@@ -25,14 +25,14 @@ from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap, PoseEstimate
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io.igtl_content import image_message
+from USQualityGuidanceLib.io.igtl.content import image_message
 from USQualityGuidanceLib.io.live_summary import read_summary
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.pipeline import live_board
-from USQualityGuidanceLib.pipeline.live_board import LiveBoard
-from USQualityGuidanceLib.pipeline.live_types import LinkState, LiveClip, LiveImage, LivePose, LiveStatus
-from USQualityGuidanceLib.pipeline.replay import replaying
+from USQualityGuidanceLib.pipeline.live import board as live_board
+from USQualityGuidanceLib.pipeline.live.board import LiveBoard
+from USQualityGuidanceLib.pipeline.live.replay import replaying
+from USQualityGuidanceLib.pipeline.live.types import LinkState, LiveClip, LiveImage, LivePose, LiveStatus
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 
 slicer = pytest.importorskip("slicer", reason='needs the "viewer" extra')
@@ -204,7 +204,7 @@ def test_saving_and_loading_the_scene_mid_stream_keeps_the_settings_and_not_the_
 
 
 def test_a_rehearsal_runs_on_a_simulated_scan_with_one_click(tab, tmp_path, wait_until):
-    from USQualityGuidanceLib.pipeline.live_jobs import REHEARSAL_MODEL
+    from USQualityGuidanceLib.pipeline.jobs.live import REHEARSAL_MODEL
 
     # An earlier rehearsal leaves its model here. Fitting one is the demo's job, and is tested with it.
     shutil.copytree(resource_path("Models", "transventricular"), tmp_path / "runs" / REHEARSAL_MODEL)
@@ -308,6 +308,6 @@ def test_results_age_by_the_clock_of_the_panel_whatever_the_worker_last_said():
 
 def test_the_tab_imports_nothing_that_slicer_lacks():
     code = (
-        "import sys, USQualityGuidanceLib.ui.live_tab; print(*{'cv2', 'faiss', 'pyigtl', 'fastcrc'} & set(sys.modules))"
+        "import sys, USQualityGuidanceLib.ui.live.tab; print(*{'cv2', 'faiss', 'pyigtl', 'fastcrc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

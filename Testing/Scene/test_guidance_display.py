@@ -15,11 +15,11 @@ from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.target import Target
-from USQualityGuidanceLib.pipeline.pose_table import PoseTable
-from USQualityGuidanceLib.pipeline.set_overview import SetOverview
-from USQualityGuidanceLib.scene.fetal_model import aligned_mesh, moved_mesh, phantom_mesh, read_mesh
-from USQualityGuidanceLib.scene.guidance_display import GuidanceDisplay
+from USQualityGuidanceLib.pipeline.guidance.pose_table import PoseTable
+from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.scene.palette import GREEN, ORANGE, SKY
+from USQualityGuidanceLib.scene.three_d.display import GuidanceDisplay
+from USQualityGuidanceLib.scene.three_d.fetal_model import aligned_mesh, moved_mesh, phantom_mesh, read_mesh
 from USQualityGuidanceLib.simulation.anatomy import Fetus
 from USQualityGuidanceLib.simulation.paths import offset_poses
 

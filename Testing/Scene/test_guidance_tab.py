@@ -12,9 +12,9 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.io.poses import read_poses
 from USQualityGuidanceLib.pipeline.simulating import SimulatedFiles, write_scan
-from USQualityGuidanceLib.scene.fetal_model import moved_mesh, phantom_mesh
 from USQualityGuidanceLib.scene.nodes import pixel_to_world
 from USQualityGuidanceLib.scene.palette import ORANGE, SKY
+from USQualityGuidanceLib.scene.three_d.fetal_model import moved_mesh, phantom_mesh
 from USQualityGuidanceLib.simulation.anatomy import Fetus
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 

@@ -17,12 +17,12 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.io.scores import read_scores
-from USQualityGuidanceLib.pipeline.corrections import NOTE
+from USQualityGuidanceLib.pipeline.quality.corrections import NOTE
 from USQualityGuidanceLib.scene import palette
-from USQualityGuidanceLib.scene.catalogue import record_of
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
 from USQualityGuidanceLib.scene.nodes import ROLE, ensure_node, set_pixels
-from USQualityGuidanceLib.scene.score_index import ScoreIndex
+from USQualityGuidanceLib.scene.storage.catalogue import record_of
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.score_index import ScoreIndex
 
 
 def anomalies(clips):

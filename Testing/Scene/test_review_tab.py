@@ -20,9 +20,9 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.review.actions import Answer, Verdict
 from USQualityGuidanceLib.review.ratings import ratings_by_clip
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
-from USQualityGuidanceLib.scene.review_player import ClipPlayer
-from USQualityGuidanceLib.scene.slice_display import SliceDisplay
+from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
+from USQualityGuidanceLib.scene.slice_view.review_player import ClipPlayer
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
 
 ACCEPT, REJECT, UNSURE = Verdict
 
@@ -81,7 +81,7 @@ def audit(tmp_path):
 
 
 def answer_dialogs(monkeypatch, path):
-    for module in ("review_results", "review_tab"):
+    for module in ("review.results", "review.tab"):
         monkeypatch.setattr(f"USQualityGuidanceLib.ui.{module}.choose_path", lambda *_: str(path))
 
 
@@ -297,7 +297,7 @@ import sys, time
 from PySide6.QtWidgets import QApplication
 from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
 from USQualityGuidanceLib.ui.panel import Panel
-from USQualityGuidanceLib.ui.viewer_host import ViewerHost
+from USQualityGuidanceLib.ui.hosts.viewer import ViewerHost
 
 application = QApplication([])
 panel = Panel(ViewerHost(OffscreenStage((64, 64))))

@@ -9,8 +9,8 @@ from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.scene import palette
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
-from USQualityGuidanceLib.scene.slice_display import SliceDisplay
+from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
 
 MARK = pytest.approx((0.132, 0.092), abs=0.01)
 SPOT = pytest.approx((0.745, 0.663), abs=0.01)

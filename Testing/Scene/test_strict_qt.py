@@ -6,7 +6,7 @@ import pytest
 from support.strict_qt import PythonQtError
 
 import USQualityGuidanceLib
-from USQualityGuidanceLib.ui.qt import connect, get, qt
+from USQualityGuidanceLib.ui.common.qt import connect, get, qt
 
 
 def run_as_product(code):
@@ -62,6 +62,6 @@ def test_an_exception_in_a_slot_or_an_observer_is_caught_for_the_test(qt_applica
 
 
 def test_the_panel_uses_no_long_enum_name_and_only_the_viewer_imports_pyside():
-    for path in (Path(USQualityGuidanceLib.__file__).parent / "ui").glob("*.py"):
-        if not path.name.startswith("viewer_"):
+    for path in (Path(USQualityGuidanceLib.__file__).parent / "ui").rglob("*.py"):
+        if "viewer" not in (path.parent.name, path.stem):
             assert not re.search(r"qt\.Q\w+\.[A-Z]\w+\.[A-Z]|(from|import) PySide6", path.read_text("utf-8")), path

@@ -9,7 +9,7 @@ pytest.importorskip("PySide6")
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
-from USQualityGuidanceLib.scene.marked_clips import marks_of
+from USQualityGuidanceLib.scene.storage.marked_clips import marks_of
 
 
 def sweep(timeline, first, last):

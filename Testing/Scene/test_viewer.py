@@ -17,10 +17,10 @@ from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
-from USQualityGuidanceLib.scene.marked_clips import add_mark, marks_of
 from USQualityGuidanceLib.scene.stage import Layout
-from USQualityGuidanceLib.scene.stored_scores import store_scores
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.marked_clips import add_mark, marks_of
+from USQualityGuidanceLib.scene.storage.stored_scores import store_scores
 
 
 def drag(canvas, start, end, button=Qt.LeftButton):

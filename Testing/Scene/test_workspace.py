@@ -6,7 +6,7 @@ from support.pictures import centre_of, marked_image, turned_pose, white
 slicer = pytest.importorskip("slicer")
 
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
-from USQualityGuidanceLib.pipeline.worker_reading import Budget
+from USQualityGuidanceLib.pipeline.jobs.reading import Budget
 from USQualityGuidanceLib.scene.nodes import nodes_of_class, set_pixels, to_vtk
 
 

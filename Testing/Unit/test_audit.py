@@ -16,7 +16,7 @@ from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.audit_record import read_audit
 from USQualityGuidanceLib.io.scores import read_scores
-from USQualityGuidanceLib.pipeline import audit_job
+from USQualityGuidanceLib.pipeline.audit import job as audit_job
 
 PATIENT = "MRN-4471"
 
@@ -56,7 +56,7 @@ def assert_scores_match(out, expected):
 
 
 def pool_workers():
-    return [child for child in psutil.Process().children() if "audit_pool" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "audit.pool" in " ".join(child.cmdline())]
 
 
 def test_a_bad_file_is_one_error_row_and_the_rest_are_scored(archive, tmp_path, capsys):

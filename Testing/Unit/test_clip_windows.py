@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.pipeline.windows import WindowCutter, cut_windows
+from USQualityGuidanceLib.pipeline.quality.windows import WindowCutter, cut_windows
 
 NOISE = np.random.default_rng(0).integers(20, 200, (400, 24, 32), dtype=np.uint8)
 

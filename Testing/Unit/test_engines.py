@@ -15,9 +15,9 @@ from USQualityGuidanceLib.networks import engine, torch_engine
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.networks.quality_backbone import QualityBackbone
-from USQualityGuidanceLib.networks.reconstruction_export import build_network, export_network
-from USQualityGuidanceLib.networks.reconstruction_roi import RoiTransformer
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS, VARIANTS
+from USQualityGuidanceLib.networks.reconstruction.export import build_network, export_network
+from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS
 from USQualityGuidanceLib.networks.torch_engine import TorchNetwork
 from USQualityGuidanceLib.networks.winograd import WinogradStack
 from USQualityGuidanceLib.quality import backbone

@@ -20,7 +20,7 @@ from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.poses import read_poses
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.pipeline.locating import locate_recording, open_locator
+from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
 from USQualityGuidanceLib.simulation.paths import offset_poses
 from USQualityGuidanceLib.simulation.reslice import Volume
 

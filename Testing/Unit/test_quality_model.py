@@ -15,7 +15,7 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.bundle import shipped_names
-from USQualityGuidanceLib.pipeline.examples import find_example
+from USQualityGuidanceLib.pipeline.quality.examples import find_example
 from USQualityGuidanceLib.quality.gaze import ANATOMY_LABEL, HEAT_SIZE, RECORDED_LABEL
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.paths import Timing, hand_path, offset_poses

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 from USQualityGuidanceLib.core.roi import Roi
-from USQualityGuidanceLib.pipeline import subjects
+from USQualityGuidanceLib.pipeline.quality import subjects
 from USQualityGuidanceLib.quality import motion, region
 from USQualityGuidanceLib.quality.calibration import calibrate, clips_needed
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE, frame_heat

@@ -24,19 +24,20 @@ from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS
-from USQualityGuidanceLib.pipeline.clips import ClipScorer
-from USQualityGuidanceLib.pipeline.good_examples import gather_examples
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
+from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
+from USQualityGuidanceLib.pipeline.quality.good_examples import gather_examples
 from USQualityGuidanceLib.quality.clip import Sample
 from USQualityGuidanceLib.quality.finder import transformed_circle
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE, RECORDED_LABEL
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.quality.reconstruction import ERROR_LABEL
 from USQualityGuidanceLib.quality.reconstruction_input import InputModule
+from USQualityGuidanceTraining.evaluation import quality as evaluation
 from USQualityGuidanceTraining.loop import Schedule
-from USQualityGuidanceTraining.reconstruction import evaluation, outlines
 from USQualityGuidanceTraining.reconstruction.clips import prepare_clips, split_by_subject
 from USQualityGuidanceTraining.reconstruction.fitting import fit_reconstruction
+from USQualityGuidanceTraining.roi import outlines
 
 SMALL = {"size": 32, "widths": "8 8 16 16", "code": 8, "median_px": 3, "batch": 4, "roi": "none", "flip": "no"}
 SETTINGS = PRESETS["reduced"].changed(SMALL)

@@ -14,11 +14,11 @@ from monai.losses import SSIMLoss
 from torch import nn
 
 from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.networks.reconstruction import Bidirectional
-from USQualityGuidanceLib.networks.reconstruction_export import blank_clip, in_two_dimensions
-from USQualityGuidanceLib.networks.reconstruction_parts import Discriminators, KeyQueryMemory, ssim
-from USQualityGuidanceLib.networks.reconstruction_roi import RoiTransformer, sample_region
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS, VARIANTS, Settings
+from USQualityGuidanceLib.networks.reconstruction.export import blank_clip, in_two_dimensions
+from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
+from USQualityGuidanceLib.networks.reconstruction.parts import Discriminators, KeyQueryMemory, ssim
+from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer, sample_region
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS, Settings
 from USQualityGuidanceTraining.loop import Schedule
 from USQualityGuidanceTraining.reconstruction import losses
 from USQualityGuidanceTraining.reconstruction.clips import Pictures, draw_batch

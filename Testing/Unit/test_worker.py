@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from USQualityGuidanceLib.core.errors import Cancelled
 from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.pipeline import worker_client
-from USQualityGuidanceLib.pipeline.worker_channel import RING_BYTES, WINDOW, Codec, Kind, Ring
-from USQualityGuidanceLib.pipeline.worker_client import WorkerClient, WorkerDied
-from USQualityGuidanceLib.pipeline.worker_source import LentSource
+from USQualityGuidanceLib.pipeline.worker import client as worker_client
+from USQualityGuidanceLib.pipeline.worker.channel import RING_BYTES, WINDOW, Codec, Kind, Ring
+from USQualityGuidanceLib.pipeline.worker.client import WorkerClient, WorkerDied
+from USQualityGuidanceLib.pipeline.worker.source import LentSource
 
 NAMES = ("count", "echo", "flood", "emit_and_log", "fail", "tidy_up", "hang_with_child", "read_twice")
 JOBS = {name: f"support.worker_jobs:{name}" for name in NAMES}
@@ -164,7 +164,7 @@ def test_a_job_that_ignores_cancel_is_ended_with_its_process(client, monkeypatch
 
 def test_the_worker_ends_when_its_host_is_killed(client):
     script = (
-        "import time; from USQualityGuidanceLib.pipeline.worker_client import WorkerClient\n"
+        "import time; from USQualityGuidanceLib.pipeline.worker.client import WorkerClient\n"
         f"client = WorkerClient(jobs={JOBS!r})\n"
         "client.start('echo', on_item=lambda _: print(client.pid, flush=True)).send(1)\n"
         "while True: client.poll(); time.sleep(0.01)"

@@ -109,7 +109,7 @@ def main(folder, mode):
     else:
         from support.pictures import marked_image
         from USQualityGuidanceLib.io.arrays import ArrayRecording
-        from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
+        from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
 
         cine = LoadedRecording.add(stage, ArrayRecording([marked_image()] * 3))
         seen["scripted"] = [clip.state for clip in widget.logic.score(cine.sequence)]

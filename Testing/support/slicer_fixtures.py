@@ -82,8 +82,8 @@ def _dispose(widget):
 @pytest.fixture
 def panel(qt_application, stage):
     """The panel, shown and active. Its views are drawn only by `stage.slice_view.capture()`."""
+    from USQualityGuidanceLib.ui.hosts.viewer import ViewerHost
     from USQualityGuidanceLib.ui.panel import Panel
-    from USQualityGuidanceLib.ui.viewer_host import ViewerHost
 
     panel = Panel(ViewerHost(stage))
     panel.widget.resize(450, 800)
@@ -98,7 +98,7 @@ def panel(qt_application, stage):
 @pytest.fixture
 def window(qt_application, stage):
     """All of `usqg view`, with `window.panel`. It draws its views as the scene changes, so it is slower."""
-    from USQualityGuidanceLib.ui.viewer_window import ViewerWindow
+    from USQualityGuidanceLib.ui.viewer.window import ViewerWindow
 
     window = ViewerWindow(stage)
     window.show()

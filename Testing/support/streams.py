@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.io.igtl_address import LOOPBACK
-from USQualityGuidanceLib.io.igtl_content import image_message, transform_message
-from USQualityGuidanceLib.io.igtl_framing import pack
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.content import image_message, transform_message
+from USQualityGuidanceLib.io.igtl.framing import pack
 from USQualityGuidanceLib.io.recording import Recording
 
 PATIENCE_S = 120

@@ -10,7 +10,7 @@ import sys
 import types
 from pathlib import PurePath
 
-ADAPTER = "USQualityGuidanceLib.ui.qt"
+ADAPTER = "USQualityGuidanceLib.ui.common.qt"
 MISSING_IN_SLICER = {"setTabVisible", "isTabVisible", "takeRow", "setRowVisible", "exec", "position", "toTuple"}
 MISSING_BY_CLASS = {"QComboBox": {"setPlaceholderText"}}
 PARTS_THAT_QT_MAKES = {"QHeaderView", "QScrollBar", "QTabBar"}
@@ -26,7 +26,7 @@ def _caller():
 
 
 def _bound(module):
-    return module.startswith("USQualityGuidance") and ".viewer_" not in module
+    return module.startswith("USQualityGuidance") and ".viewer" not in module
 
 
 def _check_arguments(name, arguments, keywords):
@@ -46,7 +46,7 @@ class _Signal:
 
     def connect(self, slot):
         if _caller() != ADAPTER:
-            raise PythonQtError("the bindings pass slots different arguments: use ui.qt.connect")
+            raise PythonQtError("the bindings pass slots different arguments: use ui.common.qt.connect")
         return self._signal.connect(slot)
 
 

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QApplication
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
+from USQualityGuidanceLib.ui.hosts.viewer import ViewerHost
 from USQualityGuidanceLib.ui.panel import Panel
-from USQualityGuidanceLib.ui.viewer_host import ViewerHost
 
 
 class PanelUser:

@@ -20,11 +20,11 @@ from USQualityGuidanceLib.guidance.descriptor import shrink
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.networks.engine import Network, load_network
 from USQualityGuidanceLib.networks.export import export_onnx
-from USQualityGuidanceLib.networks.reconstruction_export import build_network, export_network
-from USQualityGuidanceLib.networks.reconstruction_roi import RoiTransformer
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS
+from USQualityGuidanceLib.networks.reconstruction.export import build_network, export_network
+from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
 from USQualityGuidanceLib.networks.transformer_vlad import TransformerVlad, settings_for
-from USQualityGuidanceLib.pipeline.locating import open_locator
+from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceLib.quality.clip import CLIP_S, Sample
 from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.model import QualityModel

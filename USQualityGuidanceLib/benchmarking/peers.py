@@ -21,13 +21,13 @@ from USQualityGuidanceLib.core.types import GreyImage, Progress
 from USQualityGuidanceLib.guidance.building import choose_landmarks
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
 from USQualityGuidanceLib.guidance.locator import Locator
-from USQualityGuidanceLib.pipeline.landmarks import set_from, survey
-from USQualityGuidanceLib.pipeline.scoring import score
+from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.quality.scoring import score
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.simulation.reslice import Volume
+from USQualityGuidanceTraining.evaluation.guidance import LOCATE, PLAIN, evaluate
 from USQualityGuidanceTraining.guidance import scans
-from USQualityGuidanceTraining.guidance.evaluation import LOCATE, PLAIN, evaluate
 from USQualityGuidanceTraining.guidance.measures import Outcomes, plain_retrieval
 from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL
 from USQualityGuidanceTraining.quality.figures import fit_planes

@@ -8,7 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.demo_result import DemoResult
+from USQualityGuidanceLib.pipeline.demo.result import DemoResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from USQualityGuidanceLib.pipeline.demo import demo  # not at the top: the drawing process imports this module
+    from USQualityGuidanceLib.pipeline.demo.run import demo  # not at the top: the drawing process imports this module
 
     notes = []
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from USQualityGuidanceLib.cli.training_options import needing_train_extra
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.landmarks import open_tracked
+from USQualityGuidanceLib.pipeline.guidance.landmarks import open_tracked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with needing_train_extra("usqg evaluate guidance"):
-        from USQualityGuidanceTraining.guidance.evaluation import evaluate, write_results
+        from USQualityGuidanceTraining.evaluation.guidance import evaluate, write_results
 
     models = {given: GuidanceModel.load(given) for given in args.model or [DEFAULT_MODEL]}
     sweeps, queries = open_tracked(args.paths, args.config), open_tracked(args.queries, args.config)

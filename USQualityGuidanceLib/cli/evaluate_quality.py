@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     promise_no_faiss()
     with needing_train_extra("usqg evaluate quality"):
-        from USQualityGuidanceTraining.reconstruction.evaluation import evaluate, gather_classes
-        from USQualityGuidanceTraining.reconstruction.evaluation_report import write_report
+        from USQualityGuidanceTraining.evaluation.quality import evaluate, gather_classes
+        from USQualityGuidanceTraining.evaluation.quality_report import write_report
 
     loaded = {given: QualityModel.load(given) for given in args.model or [DEFAULT_MODEL]}
     names = [model.name for model in loaded.values()]

@@ -3,7 +3,7 @@
 import argparse
 
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.gaze_overlay import overlay_gaze
+from USQualityGuidanceLib.pipeline.quality.gaze_overlay import overlay_gaze
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.storage import is_set, load_set, shipped_sets
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.landmarks import PAIR_COLUMNS, landmarks, read_point_pairs, write_set
+from USQualityGuidanceLib.pipeline.guidance.landmarks import PAIR_COLUMNS, landmarks, read_point_pairs, write_set
 
 
 def _target(text: str) -> tuple[str, int | tuple[str, int]]:

@@ -9,11 +9,11 @@ from tqdm import tqdm
 from USQualityGuidanceLib.cli.interruption import interruption
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
-from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, LiveSummary
-from USQualityGuidanceLib.pipeline.debrief import debrief
-from USQualityGuidanceLib.pipeline.live import live, preflight
-from USQualityGuidanceLib.pipeline.live_types import LiveClip, LiveEvent, LiveStatus, Preflight
+from USQualityGuidanceLib.pipeline.live.debrief import debrief
+from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LiveStatus, Preflight
+from USQualityGuidanceLib.pipeline.live.verbs import live, preflight
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 
 

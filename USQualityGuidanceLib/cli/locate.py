@@ -13,7 +13,7 @@ from USQualityGuidanceLib.io.poses import write_poses
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.tables import write_table
-from USQualityGuidanceLib.pipeline.locating import locate_recording, open_locator
+from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 
 from USQualityGuidanceLib.cli.interruption import interruption
-from USQualityGuidanceLib.io.igtl_address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.replay import replay
+from USQualityGuidanceLib.pipeline.live.replay import replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

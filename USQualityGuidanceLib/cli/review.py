@@ -3,7 +3,7 @@
 import argparse
 
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline import review_verbs
+from USQualityGuidanceLib.pipeline.review import verbs as review_verbs
 from USQualityGuidanceLib.review.checklist import PLANE_CRITERIA
 from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE
 
@@ -86,7 +86,7 @@ def _export(args: argparse.Namespace) -> int:
 
 
 def _retrain(args: argparse.Namespace) -> int:
-    from USQualityGuidanceLib.pipeline.review_retraining import review_retrain
+    from USQualityGuidanceLib.pipeline.review.retraining import review_retrain
 
     rate = {} if args.false_flag_rate is None else {"false_flag_rate": args.false_flag_rate}
     with progress_bar() as progress:

@@ -6,7 +6,7 @@ import sys
 from USQualityGuidanceLib.io.audit_record import REPORT, SCORES
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
-from USQualityGuidanceLib.pipeline.audit import audit
+from USQualityGuidanceLib.pipeline.audit.run import audit
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 
 _MOST_NOTICES = 20

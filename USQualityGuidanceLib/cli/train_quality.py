@@ -7,9 +7,9 @@ from USQualityGuidanceLib.cli.training_options import OPTIONS, add_training_opti
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS, VARIANTS
-from USQualityGuidanceLib.pipeline.fitting import train_quality
-from USQualityGuidanceLib.pipeline.good_examples import gather_examples
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS
+from USQualityGuidanceLib.pipeline.quality.fitting import train_quality
+from USQualityGuidanceLib.pipeline.quality.good_examples import gather_examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

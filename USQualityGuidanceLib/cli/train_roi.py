@@ -7,7 +7,7 @@ from pathlib import Path
 from USQualityGuidanceLib.cli.training_options import add_training_options, needing_train_extra, schedule_of
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +36,8 @@ def run(args: argparse.Namespace) -> int:
     with needing_train_extra("usqg train roi"):
         schedule = schedule_of(args)
         from USQualityGuidanceTraining import processes
-        from USQualityGuidanceTraining.reconstruction.outlines import read_outlines
-        from USQualityGuidanceTraining.reconstruction.roi_training import fit_roi
+        from USQualityGuidanceTraining.roi.fitting import fit_roi
+        from USQualityGuidanceTraining.roi.outlines import read_outlines
 
     preset = args.preset or ("reduced" if processes.choose_device(schedule.device).type == "cpu" else "paper")
     with progress_bar() as progress:

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
         from PySide6.QtWidgets import QApplication
 
         from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
-        from USQualityGuidanceLib.ui.viewer_window import ViewerWindow
+        from USQualityGuidanceLib.ui.viewer.window import ViewerWindow
     except ModuleNotFoundError as error:
         raise MissingExtraError("usqg view", "viewer") from error
 

@@ -42,21 +42,21 @@ def open_recording(
             raise InputError(path, "is empty")
         match _kind(path):
             case "sequence":
-                from USQualityGuidanceLib.io.sequence import SequenceRecording
+                from USQualityGuidanceLib.io.formats.sequence import SequenceRecording
                 from USQualityGuidanceLib.io.transforms import read_configuration
 
                 configured = config if isinstance(config, Mapping) else read_configuration(config) if config else {}
                 return SequenceRecording(path, fps, configured)
             case "dicom":
-                from USQualityGuidanceLib.io.dicom import DicomRecording
+                from USQualityGuidanceLib.io.formats.dicom import DicomRecording
 
                 return DicomRecording(path, fps)
             case "video":
-                from USQualityGuidanceLib.io.video import VideoRecording
+                from USQualityGuidanceLib.io.formats.video import VideoRecording
 
                 return VideoRecording(path, fps, threads)
             case "still":
-                from USQualityGuidanceLib.io.stills import StillRecording
+                from USQualityGuidanceLib.io.formats.stills import StillRecording
 
                 return StillRecording(path, fps)
     except OSError as error:
@@ -83,7 +83,7 @@ def files_of(path: AnyPath) -> list[Path]:
     # A .mha is detached only while it is being recorded, or after a crash.
     unjoined = any(os.path.exists(f"{path}{suffix}") for suffix in _COMPANIONS)
     if path.suffix.lower() in (".mhd", ".nhdr") or (path.suffix.lower() == ".mha" and unjoined):
-        from USQualityGuidanceLib.io.sequence_header import read_header
+        from USQualityGuidanceLib.io.formats.sequence_header import read_header
 
         pixels = read_header(path).raster.data_path
         if pixels != path and pixels.is_file():

@@ -18,7 +18,7 @@ from USQualityGuidanceLib.core.types import AnyPath, Floats
 from USQualityGuidanceLib.io.bundle import Bundle
 from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.networks.engine import load_network
-from USQualityGuidanceLib.networks.reconstruction_settings import Settings
+from USQualityGuidanceLib.networks.reconstruction.settings import Settings
 from USQualityGuidanceLib.quality.calibration import Calibration
 from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S, Sample
 from USQualityGuidanceLib.quality.finder import ROI_FILE, RoiFinder

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
-from USQualityGuidanceLib.networks.reconstruction_settings import Settings
+from USQualityGuidanceLib.networks.reconstruction.settings import Settings
 from USQualityGuidanceLib.quality.clip import CLIP_S, Sample, samples_at
 from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.region import WINDOWS, crop_to_image, cut_out, is_blank

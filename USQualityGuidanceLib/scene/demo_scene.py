@@ -5,16 +5,16 @@ from pathlib import Path
 import vtk
 
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.pipeline.demo_result import DemoResult
-from USQualityGuidanceLib.pipeline.pose_table import PoseTable
-from USQualityGuidanceLib.pipeline.worker_source import FileSource
-from USQualityGuidanceLib.scene.guidance_display import GuidanceDisplay
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.pipeline.demo.result import DemoResult
+from USQualityGuidanceLib.pipeline.guidance.pose_table import PoseTable
+from USQualityGuidanceLib.pipeline.worker.source import FileSource
 from USQualityGuidanceLib.scene.offscreen_stage import OffscreenStage
-from USQualityGuidanceLib.scene.settings import Settings
-from USQualityGuidanceLib.scene.slice_display import SliceDisplay
-from USQualityGuidanceLib.scene.stored_poses import Located, store_poses
-from USQualityGuidanceLib.scene.stored_scores import Provenance, store_scores
+from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.settings import Settings
+from USQualityGuidanceLib.scene.storage.stored_poses import Located, store_poses
+from USQualityGuidanceLib.scene.storage.stored_scores import Provenance, store_scores
+from USQualityGuidanceLib.scene.three_d.display import GuidanceDisplay
 from USQualityGuidanceLib.simulation.paths import Phase
 
 _SIZE = (720, 540)

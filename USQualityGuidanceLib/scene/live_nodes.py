@@ -6,8 +6,8 @@ from typing import Any
 import slicer.util
 
 from USQualityGuidanceLib.io.transforms import split_name
-from USQualityGuidanceLib.pipeline.live_tools import is_calibration
-from USQualityGuidanceLib.pipeline.live_types import ImageArrival, PoseArrival
+from USQualityGuidanceLib.pipeline.live.tools import is_calibration
+from USQualityGuidanceLib.pipeline.live.types import ImageArrival, PoseArrival
 from USQualityGuidanceLib.scene.nodes import ROLE, ijk_to_ras, nodes_of_class, to_parent
 
 _METADATA = "OpenIGTLink."

@@ -6,12 +6,11 @@ import numpy as np
 
 from USQualityGuidanceLib.core.results import GazeMap, PoseEstimate
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.pipeline.live_board import LiveBoard, age_words
-from USQualityGuidanceLib.pipeline.live_types import LinkState, LivePose
-from USQualityGuidanceLib.pipeline.set_overview import SetOverview
+from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
+from USQualityGuidanceLib.pipeline.live.board import LiveBoard, age_words
+from USQualityGuidanceLib.pipeline.live.types import LinkState, LivePose
 from USQualityGuidanceLib.scene import palette
 from USQualityGuidanceLib.scene.caption import Caption
-from USQualityGuidanceLib.scene.guidance_display import GuidanceDisplay
 from USQualityGuidanceLib.scene.nodes import (
     UPRIGHT,
     ensure_node,
@@ -22,8 +21,9 @@ from USQualityGuidanceLib.scene.nodes import (
     to_vtk,
 )
 from USQualityGuidanceLib.scene.palette import Colour
-from USQualityGuidanceLib.scene.slice_display import SliceDisplay
+from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
 from USQualityGuidanceLib.scene.stage import Layout, Stage
+from USQualityGuidanceLib.scene.three_d.display import GuidanceDisplay
 
 STATE_COLOURS: dict[LinkState, Colour] = {
     LinkState.CONNECTING: palette.GREY,

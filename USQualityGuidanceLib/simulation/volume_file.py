@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
-from USQualityGuidanceLib.io.sequence_header import read_header
+from USQualityGuidanceLib.io.formats.sequence_header import read_header
 
 MAX_VOXELS = 512**3
 _SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")

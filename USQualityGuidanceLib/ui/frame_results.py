@@ -6,12 +6,12 @@ from typing import Any
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.pipeline.corrections import Correction, correction_of
-from USQualityGuidanceLib.pipeline.worker_client import Job
+from USQualityGuidanceLib.pipeline.quality.corrections import Correction, correction_of
+from USQualityGuidanceLib.pipeline.worker.client import Job
 from USQualityGuidanceLib.scene.events import Signal
-from USQualityGuidanceLib.scene.roi_outline import RoiOutline
-from USQualityGuidanceLib.scene.score_index import ScoreIndex
-from USQualityGuidanceLib.scene.stored_scores import Provenance
+from USQualityGuidanceLib.scene.slice_view.roi_outline import RoiOutline
+from USQualityGuidanceLib.scene.storage.score_index import ScoreIndex
+from USQualityGuidanceLib.scene.storage.stored_scores import Provenance
 from USQualityGuidanceLib.ui.workspace import Workspace
 
 _AHEAD = range(2, 14)

@@ -7,22 +7,22 @@ import slicer
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.scene.events import Observers
-from USQualityGuidanceLib.ui.host import Host
-from USQualityGuidanceLib.ui.install_banner import InstallBanner
-from USQualityGuidanceLib.ui.qt import connect, get, qt
+from USQualityGuidanceLib.ui.common.qt import connect, get, qt
+from USQualityGuidanceLib.ui.common.tab import Tab
+from USQualityGuidanceLib.ui.common.widgets import column, label
+from USQualityGuidanceLib.ui.hosts.host import Host
+from USQualityGuidanceLib.ui.hosts.install_banner import InstallBanner
 from USQualityGuidanceLib.ui.recording_picker import RecordingPicker
-from USQualityGuidanceLib.ui.tab import Tab
-from USQualityGuidanceLib.ui.widgets import column, label
 from USQualityGuidanceLib.ui.workspace import Workspace
 
 # Title, and class within this package. In the order shown: Quality, Guidance, Live, Audit, Review, Train.
 TABS = {
-    "Quality": "quality_tab.QualityTab",
-    "Guidance": "guidance_tab.GuidanceTab",
-    "Live": "live_tab.LiveTab",
-    "Audit": "audit_tab.AuditTab",
-    "Review": "review_tab.ReviewTab",
-    "Train": "train_tab.TrainTab",
+    "Quality": "quality.tab.QualityTab",
+    "Guidance": "guidance.tab.GuidanceTab",
+    "Live": "live.tab.LiveTab",
+    "Audit": "quality.audit_tab.AuditTab",
+    "Review": "review.tab.ReviewTab",
+    "Train": "quality.train_tab.TrainTab",
 }
 
 
@@ -36,7 +36,7 @@ class Panel:
         self._pages = qt.QTabWidget()
         self._pages.setUsesScrollButtons(False)
         for title, name in TABS.items():
-            module, _, class_name = name.partition(".")
+            module, _, class_name = name.rpartition(".")
             tab = getattr(importlib.import_module(f"{__package__}.{module}"), class_name)(self.workspace)
             self.tabs[title] = tab
             self._pages.addTab(_page(tab.widget), title)

@@ -7,14 +7,14 @@ import slicer
 
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.io.recording import RecordingInfo
-from USQualityGuidanceLib.pipeline.worker_client import WorkerClient
-from USQualityGuidanceLib.pipeline.worker_reading import Budget
-from USQualityGuidanceLib.pipeline.worker_source import FileSource
-from USQualityGuidanceLib.scene.catalogue import loaded_recordings
+from USQualityGuidanceLib.pipeline.jobs.reading import Budget
+from USQualityGuidanceLib.pipeline.worker.client import WorkerClient
+from USQualityGuidanceLib.pipeline.worker.source import FileSource
 from USQualityGuidanceLib.scene.events import Observers
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
 from USQualityGuidanceLib.scene.stage import Stage
-from USQualityGuidanceLib.ui.job_bar import JobBar
+from USQualityGuidanceLib.scene.storage.catalogue import loaded_recordings
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.ui.common.job_bar import JobBar
 
 _COMMIT_EVERY_S = 1.0
 

@@ -6,10 +6,20 @@ import slicer
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.scene.events import Observers
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
-from USQualityGuidanceLib.scene.sequence_recording import SequenceRecording, image_sequences
-from USQualityGuidanceLib.ui.qt import choose_path, connect, get, qt, timer
-from USQualityGuidanceLib.ui.widgets import Notice, PathField, button, column, combo, form, label, rate_field, row
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording, image_sequences
+from USQualityGuidanceLib.ui.common.qt import choose_path, connect, get, qt, timer
+from USQualityGuidanceLib.ui.common.widgets import (
+    Notice,
+    PathField,
+    button,
+    column,
+    combo,
+    form,
+    label,
+    rate_field,
+    row,
+)
 from USQualityGuidanceLib.ui.workspace import Workspace
 
 _MOST_PROBLEMS = 3

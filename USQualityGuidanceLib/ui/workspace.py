@@ -10,18 +10,18 @@ import vtk
 
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.types import AnyPath
-from USQualityGuidanceLib.pipeline.worker_client import WorkerClient
-from USQualityGuidanceLib.pipeline.worker_source import FileSource, LentSource, Source
-from USQualityGuidanceLib.scene import catalogue
+from USQualityGuidanceLib.pipeline.worker.client import WorkerClient
+from USQualityGuidanceLib.pipeline.worker.source import FileSource, LentSource, Source
 from USQualityGuidanceLib.scene.events import Observers, Signal
-from USQualityGuidanceLib.scene.loaded_recording import LoadedRecording
-from USQualityGuidanceLib.scene.marked_clips import marks_of
-from USQualityGuidanceLib.scene.sequence_recording import SequenceRecording
-from USQualityGuidanceLib.scene.settings import Settings
-from USQualityGuidanceLib.scene.slice_display import SliceDisplay
-from USQualityGuidanceLib.scene.stored_scores import Provenance, load_scores, store_scores
-from USQualityGuidanceLib.ui.host import Host
-from USQualityGuidanceLib.ui.qt import get, timer
+from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
+from USQualityGuidanceLib.scene.storage import catalogue
+from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.marked_clips import marks_of
+from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording
+from USQualityGuidanceLib.scene.storage.settings import Settings
+from USQualityGuidanceLib.scene.storage.stored_scores import Provenance, load_scores, store_scores
+from USQualityGuidanceLib.ui.common.qt import get, timer
+from USQualityGuidanceLib.ui.hosts.host import Host
 from USQualityGuidanceLib.ui.recording_loader import RecordingLoader
 
 DEFAULT_MODEL = "transventricular"

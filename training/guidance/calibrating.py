@@ -19,7 +19,7 @@ from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.search import LandmarkSearch
 from USQualityGuidanceLib.io.bundle import write_bundle
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.landmarks import survey, usable_frames
+from USQualityGuidanceLib.pipeline.guidance.landmarks import survey, usable_frames
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.phantom import Phantom
 from USQualityGuidanceLib.simulation.reslice import Volume

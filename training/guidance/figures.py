@@ -26,15 +26,15 @@ from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.operator import follow_directions
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.landmarks import set_from, survey
-from USQualityGuidanceLib.pipeline.locating import locate_recording, open_locator
+from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.paths import random_poses, wandering_path
 from USQualityGuidanceLib.simulation.phantom import Phantom
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import Sliceable, random_look
+from USQualityGuidanceTraining.evaluation.guidance import evaluate
 from USQualityGuidanceTraining.guidance import scans
-from USQualityGuidanceTraining.guidance.evaluation import evaluate
 from USQualityGuidanceTraining.guidance.measures import RANKS, Outcomes, measure, plain_retrieval
 from USQualityGuidanceTraining.guidance.scans import FPS, SHAPE, limb_scans, wandering_scans
 from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL, head_set, head_targets

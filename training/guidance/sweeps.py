@@ -14,7 +14,7 @@ from USQualityGuidanceLib.guidance.descriptor import shrink
 from USQualityGuidanceLib.guidance.planes import spread_evenly
 from USQualityGuidanceLib.io.manifest import is_manifest, read_manifest
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.landmarks import open_tracked, survey
+from USQualityGuidanceLib.pipeline.guidance.landmarks import open_tracked, survey
 
 MAX_FRAMES = 12_000
 FEWEST_FRAMES = 30

@@ -8,13 +8,13 @@ import numpy as np
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.pipeline.scoring import score
+from USQualityGuidanceLib.pipeline.quality.scoring import score
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.paths import Timing, hand_path
 from USQualityGuidanceLib.simulation.scanner import random_look
+from USQualityGuidanceTraining.evaluation.metrics import auc
 from USQualityGuidanceTraining.quality.augment import to_grey
 from USQualityGuidanceTraining.quality.head_slices import HeadVolume
-from USQualityGuidanceTraining.quality.metrics import auc
 from USQualityGuidanceTraining.quality.moved_stills import moved_frames
 from USQualityGuidanceTraining.quality.still_figures import anomalies
 from USQualityGuidanceTraining.quality.stills import Still

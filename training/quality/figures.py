@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.fitting import fit_quality
+from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceTraining.quality import clip_figures, still_figures

@@ -11,7 +11,7 @@ from pathlib import Path
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.fitting import fit_quality
+from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
 from USQualityGuidanceLib.quality.backbone import SHIPPED, Backbone
 from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceTraining.head_planes import HEAD_PLANES
@@ -20,8 +20,8 @@ from USQualityGuidanceTraining.quality.backbone_bundle import write_backbone
 from USQualityGuidanceTraining.quality.backbone_examples import Examples
 from USQualityGuidanceTraining.quality.backbone_training import BATCH, train_backbone
 from USQualityGuidanceTraining.quality.head_slices import LEFT_OUT_VOLUME, HeadVolume
-from USQualityGuidanceTraining.quality.roi_training import train_head_finder
 from USQualityGuidanceTraining.quality.stills import PLANES, fetal_planes, good_examples, hc18
+from USQualityGuidanceTraining.roi.head_finder import train_head_finder
 
 ROI_STEPS = 2500
 BACKBONE_STEPS = 1600

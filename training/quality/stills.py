@@ -12,8 +12,8 @@ import numpy as np
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.pipeline.good_examples import GoodExample
-from USQualityGuidanceLib.pipeline.subjects import MANIFEST
+from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
+from USQualityGuidanceLib.pipeline.quality.subjects import MANIFEST
 from USQualityGuidanceLib.quality.region import fit_ellipse
 
 HEAD_PLANES = ("transventricular", "transthalamic", "transcerebellar")

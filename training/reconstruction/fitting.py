@@ -16,10 +16,10 @@ from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.bundle import open_bundle, write_bundle
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
-from USQualityGuidanceLib.networks.reconstruction import Bidirectional
-from USQualityGuidanceLib.networks.reconstruction_export import Network, export_network
-from USQualityGuidanceLib.networks.reconstruction_settings import Settings
-from USQualityGuidanceLib.pipeline.good_examples import GoodExample
+from USQualityGuidanceLib.networks.reconstruction.export import Network, export_network
+from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
+from USQualityGuidanceLib.networks.reconstruction.settings import Settings
+from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.quality import backbone
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder
@@ -30,9 +30,9 @@ from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Budget, Schedule
 from USQualityGuidanceTraining.reconstruction.clips import Clip, prepare_clips, split_by_subject
 from USQualityGuidanceTraining.reconstruction.network_training import paper_schedule, train_network
-from USQualityGuidanceTraining.reconstruction.outlines import proposed_outlines
-from USQualityGuidanceTraining.reconstruction.roi_training import train_finder
 from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path, work_folder
+from USQualityGuidanceTraining.roi.fitting import train_finder
+from USQualityGuidanceTraining.roi.outlines import proposed_outlines
 
 _LEAST_TO_LEARN_FROM = 4
 _ROI_SHARE = 0.2

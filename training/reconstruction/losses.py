@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from USQualityGuidanceLib.networks.reconstruction import Bidirectional
-from USQualityGuidanceLib.networks.reconstruction_parts import Discriminators
+from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
+from USQualityGuidanceLib.networks.reconstruction.parts import Discriminators
 
 
 class Batch(NamedTuple):

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from USQualityGuidanceLib.core.types import Progress
-from USQualityGuidanceLib.networks.reconstruction import Bidirectional
-from USQualityGuidanceLib.networks.reconstruction_export import Network, build_network
-from USQualityGuidanceLib.networks.reconstruction_parts import Discriminators
-from USQualityGuidanceLib.networks.reconstruction_settings import Settings
+from USQualityGuidanceLib.networks.reconstruction.export import Network, build_network
+from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
+from USQualityGuidanceLib.networks.reconstruction.parts import Discriminators
+from USQualityGuidanceLib.networks.reconstruction.settings import Settings
 from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Adversary, Budget, Schedule, train
 from USQualityGuidanceTraining.reconstruction.clips import Pictures, draw_batch

@@ -23,10 +23,10 @@ from USQualityGuidanceLib.io import gaze
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.gaze_exports import PLAIN, GazeSamples
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.networks.reconstruction_settings import PRESETS, VARIANTS, Settings
-from USQualityGuidanceLib.pipeline.fitting import fit_quality
-from USQualityGuidanceLib.pipeline.good_examples import GoodExample
-from USQualityGuidanceLib.pipeline.subjects import MANIFEST
+from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS, Settings
+from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
+from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
+from USQualityGuidanceLib.pipeline.quality.subjects import MANIFEST
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, clips_needed
 from USQualityGuidanceLib.quality.clip import CLIP_S
 from USQualityGuidanceLib.quality.finder import ROI_FILE, RoiFinder
@@ -34,15 +34,15 @@ from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.gaze import simulate_gaze
 from USQualityGuidanceLib.simulation.paths import Timing, hand_path
 from USQualityGuidanceTraining import processes
+from USQualityGuidanceTraining.evaluation.quality import Labelled, evaluate
+from USQualityGuidanceTraining.evaluation.quality_report import write_report
 from USQualityGuidanceTraining.loop import Schedule
 from USQualityGuidanceTraining.quality.moved_stills import moved_frames
 from USQualityGuidanceTraining.quality.stills import CAVUM, PLANES, VENTRICLE, Still, fetal_planes, hc18
 from USQualityGuidanceTraining.reconstruction.clips import Clip, prepare_clips
-from USQualityGuidanceTraining.reconstruction.evaluation import Labelled, evaluate
-from USQualityGuidanceTraining.reconstruction.evaluation_report import write_report
 from USQualityGuidanceTraining.reconstruction.fitting import fit_clips, shipped_finder
-from USQualityGuidanceTraining.reconstruction.outlines import outline_of
-from USQualityGuidanceTraining.reconstruction.roi_training import mean_dice, train_finder
+from USQualityGuidanceTraining.roi.fitting import mean_dice, train_finder
+from USQualityGuidanceTraining.roi.outlines import outline_of
 
 TASKS = {"head": "transventricular", "cerebellum": "transcerebellar"}
 _WITH_FLOW = VARIANTS["with-flow"]

@@ -1,0 +1,77 @@
+"""The files that an audit has scored so far, so that it can resume. Each is one line, appended as it finishes."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import astuple, replace
+from pathlib import Path
+from typing import Self
+
+from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome
+
+JOURNAL = ".audit-journal"
+_FORMAT_VERSION = 1
+_WITHHELD = "withheld"
+
+
+def journal_key(job: Job, stamps: Iterable[tuple[int, int]]) -> str:
+    """Changes with the file's size and time, the model, the rate and the release, so nothing stale is reused."""
+    return hashlib.sha256(json.dumps([_FORMAT_VERSION, __version__, astuple(job), list(stamps)]).encode()).hexdigest()
+
+
+class Journal:
+    """Only each line's place is held in memory. A line is "key checksum outcome"; a damaged one is ignored."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self._file = self._path.open("a+b")
+        self._places: dict[str, int] = {}
+        self._file.seek(0)
+        place, line = 0, b"\n"
+        for line in self._file:
+            key, checksum, text = (*line.split(b" ", 2), b"", b"")[:3]
+            if checksum == _checksum(text):
+                self._places[key.decode(errors="replace")] = place
+            place += len(line)
+        if not line.endswith(b"\n"):
+            self._file.write(b"\n")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def __getitem__(self, key: str) -> Outcome:
+        """Its `patient` says only whether the file has one."""
+        return Outcome.from_json(self._line(key).split(b" ", 2)[2])
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        text = replace(outcome, patient=outcome.patient and _WITHHELD).to_json().encode() + b"\n"
+        line = b" ".join([key.encode(), _checksum(text), text])
+        self._file.seek(0, os.SEEK_END)
+        self._file.write(line)
+        self._file.flush()
+        self._places[key] = self._file.tell() - len(line)
+
+    def close_keeping(self, keys: Iterable[str]) -> None:
+        """Drops what other runs left, so that the journal does not grow with each one."""
+        kept = self._places.keys() & set(keys)
+        if len(kept) < len(self._places):
+            with replacing(self._path) as temporary, temporary.open("wb") as file:
+                file.writelines(map(self._line, kept))
+                self._file.close()  # Windows cannot replace an open file.
+
+    def _line(self, key: str) -> bytes:
+        self._file.seek(self._places[key])
+        return self._file.readline()
+
+
+def _checksum(text: bytes) -> bytes:
+    return hashlib.sha256(text).hexdigest()[:16].encode()

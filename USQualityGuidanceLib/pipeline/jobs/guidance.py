@@ -1,0 +1,52 @@
+"""The Guidance tab's jobs. Those that write a set return its folder."""
+
+import itertools
+from pathlib import Path
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.types import Matrix, Points
+from USQualityGuidanceLib.guidance.storage import is_set, load_set
+from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.pipeline.guidance import landmarks as making
+from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
+from USQualityGuidanceLib.pipeline.guidance.pose_table import PoseTable
+from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
+from USQualityGuidanceLib.pipeline.worker.context import JobContext
+from USQualityGuidanceLib.pipeline.worker.source import Source
+
+
+def overview(context: JobContext, landmarks: str) -> SetOverview:
+    return SetOverview.of(load_set(landmarks))
+
+
+def locate(context: JobContext, source: Source, landmarks: str) -> tuple[SetOverview, PoseTable]:
+    locator = open_locator(landmarks)
+    poses = PoseTable.of(locate_recording(source.open(context), locator, context.progress))
+    return SetOverview.of(locator.landmarks), poses
+
+
+def make_set(context: JobContext, source: Source, out: str, count: int | None) -> str:
+    _refuse_to_replace(out)
+    making.landmarks(source.open(context), out, count=count, progress=context.progress)
+    return out
+
+
+def name_target(
+    context: JobContext, landmarks: str, name: str, image_to_model: Matrix, shape: tuple[int, int], out: str
+) -> str:
+    if out != landmarks:
+        _refuse_to_replace(out)
+    making.write_set(load_set(landmarks).with_targets(Target(name, image_to_model, shape)), out)
+    return out
+
+
+def place_set(context: JobContext, landmarks: str, in_set_mm: Points, on_model_mm: Points) -> tuple[str, float]:
+    """Writes a copy beside the set, which keeps its own frame. Also returns the distance left between the pairs."""
+    names = itertools.chain([f"{landmarks}-placed"], (f"{landmarks}-placed-{n}" for n in itertools.count(2)))
+    out = next(name for name in names if not Path(name).exists())
+    return out, making.place_landmarks(landmarks, in_set_mm, on_model_mm, out)[1]
+
+
+def _refuse_to_replace(folder: str) -> None:
+    if is_set(folder):
+        raise UsageError(f"{folder} holds a landmark set already: choose another folder")

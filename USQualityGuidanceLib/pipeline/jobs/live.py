@@ -1,0 +1,131 @@
+"""The worker's jobs for the Live tab."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient, LinkChange
+from USQualityGuidanceLib.io.live_summary import LiveSummary
+from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
+from USQualityGuidanceLib.pipeline.live import verbs as live
+from USQualityGuidanceLib.pipeline.live.debrief import debrief as write_debrief
+from USQualityGuidanceLib.pipeline.live.intake import Arrival, Source
+from USQualityGuidanceLib.pipeline.live.run import LiveRun
+from USQualityGuidanceLib.pipeline.live.types import (
+    LinkState,
+    LiveEvent,
+    LiveRequest,
+    LiveStart,
+    LiveStatus,
+    Preflight,
+    Steering,
+    Way,
+)
+from USQualityGuidanceLib.pipeline.worker.context import JobContext
+from USQualityGuidanceLib.quality.model import QualityModel
+
+REHEARSAL_MODEL = f"rehearsal model {__version__}"
+"""Kept beside the runs' folders, since fitting it takes some seconds."""
+_REHEARSAL_S, _REHEARSAL_FPS = 20, 24
+
+
+class _Panel:
+    """What the panel sends: steering and, when it follows nodes, their images and poses. It is then the `Source`."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._arrivals: list[Arrival] = [LinkChange(True)]
+        self.steering: Steering | None = None
+
+    def __str__(self) -> str:
+        return "the scene's nodes"
+
+    def poll(self, timeout_s: float) -> None:
+        with suppress(Cancelled):
+            message = self._context.receive(timeout_s)
+            if isinstance(message, Steering):
+                self.steering = message
+            elif message is not None:
+                self._arrivals += message
+
+    def receive(self, timeout_s: float) -> Sequence[Arrival]:
+        self.poll(0 if self._arrivals else timeout_s)
+        arrivals, self._arrivals = self._arrivals, []
+        return arrivals
+
+    def close(self) -> None:
+        """The channel is the worker's."""
+
+
+def check(context: JobContext, request: LiveRequest) -> Preflight:
+    with _source(request, _Panel(context)) as source:
+        intake = live.open_intake(source, request.config, request.image)
+        context.emit(LiveStart())
+        return live.listen(intake, live.PREFLIGHT_S, lambda: context.cancelled)
+
+
+def run(context: JobContext, request: LiveRequest, out: str, steering: Steering) -> LiveSummary:
+    """Until it is cancelled, or a rehearsal ends. Either way it finishes its files and returns."""
+    panel, ended = _Panel(context), threading.Event()
+    context.progress(0.0, "Loading the models")
+    with ExitStack() as stack:
+        frames = None
+        if request.way is Way.REHEARSAL:
+            request, frames = stack.enter_context(_rehearsal(context, request, Path(out).parent))
+        intake = live.open_intake(stack.enter_context(_source(request, panel)), request.config, request.image)
+        model, locator = live.open_models(request.model, request.landmarks)
+        targets = locator.landmarks.targets
+        if steering.target != "" and steering.target not in targets:
+            steering = replace(steering, target=model.name if model.name in targets else next(iter(targets), ""))
+        context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target or ""))
+
+        def tell(event: LiveEvent) -> None:
+            context.emit_latest(type(event).__name__, event)
+            if isinstance(event, LiveStatus) and event.state is LinkState.SILENT and event.frames_received == frames:
+                ended.set()
+
+        def stop() -> bool:
+            if request.way is not Way.NODES:
+                panel.poll(0)
+            if panel.steering is not None:
+                running.steer(panel.steering)
+                panel.steering = None
+            return context.cancelled or ended.is_set()
+
+        running = LiveRun(intake, out, model, locator, steering, tell)
+        summary = running.run(stop)
+    write_debrief(out, frames=request.frames)
+    return summary
+
+
+def debrief(context: JobContext, folder: str, frames: bool) -> Path:
+    return write_debrief(folder, frames=frames)
+
+
+def _source(request: LiveRequest, panel: _Panel) -> "closing[Source]":
+    return closing(panel if request.way is Way.NODES else IgtlClient(request.host, request.port))
+
+
+@contextmanager
+def _rehearsal(context: JobContext, request: LiveRequest, runs: Path) -> Iterator[tuple[LiveRequest, int]]:
+    """Serves a simulated scan, and gives the request that connects to it and its number of frames.
+
+    The shipped models know real fetuses and flag the phantom, so one is fitted on phantoms, as in the demo.
+    """
+    from USQualityGuidanceLib.pipeline.demo import run as demo
+    from USQualityGuidanceLib.pipeline.live.replay import replaying
+    from USQualityGuidanceLib.simulation.scan import simulated_scan
+
+    model = runs / REHEARSAL_MODEL
+    try:
+        QualityModel.load(model)
+    except UsqgError:
+        demo.fit_phantom_model(model, lambda done, _: context.progress(done, "Preparing the rehearsal, this once"))
+    scan = simulated_scan(replace(demo.SCAN, duration_s=_REHEARSAL_S, fps=_REHEARSAL_FPS))
+    with replaying(scan) as port:
+        yield LiveRequest(Way.REHEARSAL, LOOPBACK, port, str(model), demo.LANDMARKS), scan.info.frames

@@ -1,0 +1,181 @@
+"""What goes into a live run and what comes out of it. Light enough for the panel to import with nothing installed.
+
+Times named `arrived_s` and `now_s` are on `time.perf_counter`, which all processes of a machine share.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
+from USQualityGuidanceLib.core.types import GreyImage, Matrix
+from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
+
+if TYPE_CHECKING:
+    from USQualityGuidanceLib.guidance.directions import Directions
+    from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
+
+SIMULATED_KEY = "USQGSimulated"
+DOPPLER_KEY = "USQGDoppler"
+"""Image metadata that `usqg replay` sets to "true"."""
+
+
+class LinkState(StrEnum):
+    CONNECTING = "connecting"
+    LIVE = "live"
+    FROZEN = "frozen"
+    SILENT = "silent"
+    DISCONNECTED = "disconnected"
+    TOOL_LOST = "tool_lost"
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ").capitalize()
+
+
+@dataclass(frozen=True, eq=False)
+class ImageArrival:
+    device: str
+    timestamp_s: float
+    arrived_s: float
+    pixels: NDArray[Any]
+    image_to_world: Matrix
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class PoseArrival:
+    device: str
+    timestamp_s: float
+    arrived_s: float
+    matrix: Matrix
+    status: str = ""
+    kind: str = "TRANSFORM"
+
+
+@dataclass(frozen=True, eq=False)
+class LiveFrame:
+    """An image with its pose. `frame` is numbered and timed from the start of the run."""
+
+    frame: Frame
+    arrived_s: float
+    original: NDArray[Any]
+    """What is recorded: the colour image where one was sent."""
+    transforms: Mapping[str, Matrix | None]
+    connection: int = 0
+    """Rises with each reconnection, and wherever the sender's clock jumps."""
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    kind: str
+    rate_hz: int | None
+    """None until a second message has come."""
+    note: str = ""
+
+    def __str__(self) -> str:
+        rate = "" if self.rate_hz is None else f", {self.rate_hz}/s"
+        return f"{self.kind} {self.name}{rate}{': ' * bool(self.note)}{self.note}"
+
+
+@dataclass(frozen=True)
+class Preflight:
+    devices: tuple[Device, ...] = ()
+    image: str = ""
+    """The device whose images are used; empty until one has come."""
+    chain: str = ""
+    """The product that gives ImageToReference; empty if there is none."""
+    missing: str = ""
+    """Why there is no image or no chain."""
+
+    def lines(self) -> list[str]:
+        return [*map(str, self.devices), f"Pose: {self.chain}" if self.chain else self.missing]
+
+
+@dataclass(frozen=True)
+class LiveStatus:
+    state: LinkState
+    detail: str = ""
+    now_s: float = 0.0
+    frames_received: int = 0
+    frames_dropped: int = 0
+    latency_ms_p99: float | None = None
+    simulated: bool = False
+    problem: str = ""
+    """What went wrong of late, such as a damaged message or a full disk."""
+
+
+@dataclass(frozen=True, eq=False)
+class LiveImage:
+    pixels: GreyImage
+    arrived_s: float
+
+
+@dataclass(frozen=True, eq=False)
+class LivePose:
+    pose: PoseEstimate
+    shape: tuple[int, ...]
+    arrived_s: float
+    directions: "Directions | None" = None
+
+
+@dataclass(frozen=True, eq=False)
+class LiveClip:
+    clip: ClipScore
+    shape: tuple[int, ...]
+    arrived_s: float
+    """That of the clip's last frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class BestClip:
+    clip: ClipScore
+    time_s: float
+    """Of the clip's end, from the start of the run."""
+    thumbnail: GreyImage
+
+
+@dataclass(frozen=True)
+class Steering:
+    """What the user may change during a run."""
+
+    target: str | None = None
+    """None, like an empty name, aims at no plane."""
+    exam: bool = False
+
+
+class Way(StrEnum):
+    SERVER = "server"
+    NODES = "nodes"
+    REHEARSAL = "rehearsal"
+
+
+@dataclass(frozen=True)
+class LiveRequest:
+    """What the panel asks of its worker."""
+
+    way: Way = Way.SERVER
+    host: str = LOOPBACK
+    port: int = DEFAULT_PORT
+    model: str = "transventricular"
+    landmarks: str = "head"
+    config: str | None = None
+    image: str | None = None
+    frames: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class LiveStart:
+    """The worker is ready for frames."""
+
+    overview: "SetOverview | None" = None
+    target: str = ""
+
+
+LiveEvent = LiveStatus | Preflight | LiveImage | LivePose | LiveClip | BestClip

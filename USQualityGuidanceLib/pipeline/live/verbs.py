@@ -1,0 +1,100 @@
+"""Quality and guidance on an OpenIGTLink stream, and the check to make before it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.guidance.locator import Locator
+from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
+from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient
+from USQualityGuidanceLib.io.live_summary import LiveSummary
+from USQualityGuidanceLib.io.transforms import read_configuration
+from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
+from USQualityGuidanceLib.pipeline.live.debrief import debrief
+from USQualityGuidanceLib.pipeline.live.intake import Intake, Source
+from USQualityGuidanceLib.pipeline.live.record import check_folder
+from USQualityGuidanceLib.pipeline.live.run import PATIENCE_S, LiveRun
+from USQualityGuidanceLib.pipeline.live.types import LiveEvent, Preflight, Steering
+from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
+
+PREFLIGHT_S = 2.0
+
+
+def open_intake(source: Source, config: AnyPath | None = None, image: str | None = None) -> Intake:
+    return Intake(source, {} if config is None else read_configuration(config), image)
+
+
+def open_models(model: AnyPath | QualityModel, landmarks: AnyPath | Locator) -> tuple[QualityModel, Locator]:
+    """Each on one thread, since the two run side by side, and warmed up, since a first call is slow."""
+    model = model if isinstance(model, QualityModel) else QualityModel.load(model, threads=1)
+    locator = landmarks if isinstance(landmarks, Locator) else open_locator(landmarks, threads=1)
+    noise = Frame(0, 0.0, np.random.default_rng(0).integers(0, 255, (96, 128), np.uint8))
+    model.gaze_of(noise)
+    locator.push(noise)
+    locator.reset()
+    return model, locator
+
+
+def listen(intake: Intake, duration_s: float, stop: Callable[[], bool] = lambda: False) -> Preflight:
+    end_s = time.perf_counter() + duration_s
+    while time.perf_counter() < end_s and not stop():
+        intake.receive(0.05)
+    return intake.preflight(time.perf_counter())
+
+
+def preflight(
+    port: int = DEFAULT_PORT,
+    *,
+    host: str = LOOPBACK,
+    config: AnyPath | None = None,
+    image: str | None = None,
+    duration_s: float = PREFLIGHT_S,
+) -> Preflight:
+    """Listens for a moment, and gives the devices seen and the transform chain, or names the missing link."""
+    with closing(IgtlClient(host, port)) as client:
+        return listen(open_intake(client, config, image), duration_s)
+
+
+def live(
+    out: AnyPath,
+    port: int = DEFAULT_PORT,
+    *,
+    host: str = LOOPBACK,
+    duration_s: float | None = None,
+    model: AnyPath | QualityModel = DEFAULT_MODEL,
+    landmarks: AnyPath | Locator = DEFAULT_SET,
+    target: str | None = None,
+    config: AnyPath | None = None,
+    image: str | None = None,
+    frames: bool = False,
+    on_event: Callable[[LiveEvent], None] = lambda event: None,
+    stop: Callable[[], bool] = lambda: False,
+    patience_s: float = PATIENCE_S,
+) -> LiveSummary:
+    """Scores, locates and records a stream into the folder `out`, for `duration_s` or until `stop` says so.
+
+    `target` is by default the set's plane that is named like the model. `frames` puts the best clip's pictures in the
+    debrief. `on_event` is called from several threads, and must not wait.
+    """
+    if duration_s is not None and not duration_s > 0:
+        raise UsageError(f"the duration must be more than 0 s, not {duration_s:g}")
+    with closing(IgtlClient(host, port)) as client:
+        check_folder(Path(out))
+        intake = open_intake(client, config, image)
+        model, locator = open_models(model, landmarks)
+        if target is None and model.name in locator.landmarks.targets:
+            target = model.name
+        run = LiveRun(intake, out, model, locator, Steering(target), on_event, patience_s)
+        end_s = time.perf_counter() + (duration_s or math.inf)
+        try:
+            return run.run(lambda: stop() or time.perf_counter() >= end_s)
+        finally:
+            debrief(out, frames=frames)

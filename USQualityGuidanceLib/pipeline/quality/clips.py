@@ -1,0 +1,74 @@
+"""Scores clips as their frames arrive."""
+
+from dataclasses import replace
+
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.results import ClipScore
+from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.pipeline.quality.windows import Window, WindowCutter
+from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S
+from USQualityGuidanceLib.quality.model import QualityModel
+from USQualityGuidanceLib.quality.region import is_blank
+
+_CAUSES = {
+    State.BLANK: "the picture is blank",
+    State.DOPPLER: "the picture shows Doppler",
+    State.FROZEN: "the picture is frozen",
+    State.TOO_SHORT: f"a clip needs {CLIP_S:g} s of live video",
+}
+
+
+class ClipScorer:
+    """One source's frames in, in time order; its clips out. It keeps the arrays it is given for a few seconds."""
+
+    def __init__(
+        self, model: QualityModel, source: str, *, hop_s: float = HOP_S, simulated: bool = False, roi: Roi | None = None
+    ) -> None:
+        self._model, self._source, self._simulated = model, source, simulated
+        self._cutter = WindowCutter(hop_s, roi)
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the picture is frozen now. The stretch gets its one row when it ends."""
+        return self._cutter.frozen
+
+    def push(self, frame: Frame) -> list[ClipScore]:
+        """The clips that this frame completes. A frame with no time is a still."""
+        return [self._score(window) for window in self._cutter.push(frame)]
+
+    def finish(self) -> list[ClipScore]:
+        return [self._score(window) for window in self._cutter.finish()]
+
+    def restart(self) -> None:
+        self._cutter.restart()
+
+    def _score(self, window: Window) -> ClipScore:
+        model, first, last = self._model, window.samples[0].frame, window.samples[-1].frame
+        row = ClipScore(
+            self._source,
+            first.index,
+            last.index,
+            first.time_s,
+            last.time_s,
+            State.OK,
+            model.name,
+            before_freeze=window.before_freeze,
+            simulated=self._simulated,
+        )
+        if window.state is State.OK:
+            result = model.assess(window.samples, window.clock_s)
+        else:
+            result = State.BLANK if is_blank(last.pixels) else window.state
+        if isinstance(result, State):
+            return replace(row, state=result, detail=_CAUSES[result])
+        flagged = model.calibration.flags(result.anomaly)
+        return replace(
+            row,
+            anomaly=result.anomaly,
+            quality=model.calibration.quality(result.anomaly),
+            flagged=flagged,
+            detail=result.cause if flagged else "",
+            nearest_example=result.nearest_example,
+            gaze=result.gaze,
+        )

@@ -1,0 +1,42 @@
+"""The one button that installs the light dependencies. It shows only while some are missing."""
+
+import subprocess
+
+from USQualityGuidanceLib.ui.common.widgets import Notice, button, column
+from USQualityGuidanceLib.ui.hosts.dependencies import missing_requirements, pinned_in_place
+from USQualityGuidanceLib.ui.hosts.host import Host
+
+
+class InstallBanner:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._replaces_pydicom = any(line.startswith("pydicom") for line in missing_requirements())
+        self.notice = Notice()
+        tip = "Downloads them from PyPI. Slicer's NumPy and VTK stay as they are."
+        self.button = button("Install the packages", self._install, tip, primary=True)
+        self.widget = column(self.notice.widget, self.button)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        names = [line.partition(">=")[0] for line in missing_requirements()]
+        text = f"Opening files and running models need these Python packages: {', '.join(names)}."
+        if self._replaces_pydicom:
+            text += " Slicer's pydicom 2 will give way to version 3, which Slicer itself has from 5.12."
+        if names:
+            self.notice.warn(text)
+        elif self._replaces_pydicom:
+            self.button.setVisible(False)
+            self.notice.say("Installed. Restart Slicer before you use its DICOM module.")
+        else:
+            self.widget.setVisible(False)
+
+    def _install(self) -> None:
+        self.button.setEnabled(False)
+        try:
+            self._host.install([*missing_requirements(), *pinned_in_place()])
+        except (subprocess.CalledProcessError, OSError):
+            self.notice.warn("The packages could not be installed. Check the connection; the log has pip's reason.")
+        else:
+            self._refresh()
+        finally:
+            self.button.setEnabled(True)
