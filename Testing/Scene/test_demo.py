@@ -36,7 +36,9 @@ def test_the_probe_is_located_and_the_tracker_registered(folder):
     assert np.mean([pose.state == "ok" for pose in poses]) > 0.9
     assert poses[0].tracked_image_to_model is None and poses[-1].disagreement_mm < 10
     report = (folder / "report.html").read_text(encoding="utf-8")
-    assert "All of this is simulated" in report and "not eye tracking" in report
+    assert "All of this is simulated" in report
+    assert "not eye tracking" in report
+    assert report.count('<img alt="The probe&#x27;s path, from') == 2
 
 
 def test_the_views_are_pictured_and_the_scene_opens_in_the_panel(folder, panel, stage, wait_until):

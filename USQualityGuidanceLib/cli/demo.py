@@ -1,12 +1,12 @@
 """`usqg demo`."""
 
 import argparse
-import importlib.metadata
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
+from USQualityGuidanceLib.cli.viewer_setup import has_viewer, how_to_view
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.demo.result import DemoResult
 
@@ -24,8 +24,9 @@ def run(args: argparse.Namespace) -> int:
     def draw_views(result: DemoResult) -> list[Path]:
         if args.no_views:
             return []
-        if not any(importlib.metadata.distributions(name="slicer-core")):
-            notes.append('For a Slicer scene and pictures of its views too, run: pip install ".[viewer]"')
+        if not has_viewer():
+            again = how_to_view(["demo", "--out", str(args.out.resolve())])
+            notes.append(f'A Slicer scene and pictures of its views need the "viewer" extra. {again}')
             return []
         # Where there is no OpenGL, VTK ends its process instead of raising.
         try:

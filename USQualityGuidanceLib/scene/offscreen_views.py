@@ -1,5 +1,6 @@
 """Slicer's slice and 3D views, drawn off screen. They need no Qt and no display."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,20 @@ from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.scene.events import Observers, Signal
 
 
+def _keep_triton_out() -> None:
+    """Makes a later `import triton` fail, which torch takes to mean that it is not installed.
+
+    Mesa and Triton each bring an LLVM, and loading Triton's after Mesa's ends the process. torch imports Triton
+    wherever it finds it, but only `torch.compile` needs it.
+    """
+    sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+
+
 class OffscreenView:
     """Mouse and key events given to `interactor` act as they do in desktop Slicer."""
 
     def __init__(self, app_logic: Any, factory: Any, managers: tuple[str, ...], style: Any) -> None:
+        _keep_triton_out()
         self.needs_render = Signal()
         self.renderer = vtk.vtkRenderer()
         self.window = vtk.vtkRenderWindow()

@@ -14,6 +14,7 @@ from USQualityGuidanceLib.core.results import FLAG_MEANING, GazeMap
 from USQualityGuidanceLib.core.types import GreyImage, Points
 from USQualityGuidanceLib.io import html
 from USQualityGuidanceLib.io.readers import open_recording
+from USQualityGuidanceLib.pipeline.demo.path_picture import VIEWS, draw_path
 from USQualityGuidanceLib.pipeline.demo.result import MOVING_PHASES, DemoResult
 from USQualityGuidanceLib.pipeline.quality.fitting import FitReport
 from USQualityGuidanceLib.simulation.paths import Phase
@@ -70,6 +71,14 @@ def write_report(result: DemoResult, fit: FitReport, views: Sequence[Path]) -> N
             "p",
             "Mean distance of the image's corners from the target's, in mm. Blue is estimated from the images, with "
             "landmarks of this same phantom; dashed is the truth.",
+            class_="note",
+        ),
+        html.tag("h2", "The probe's path"),
+        html.tag("p", *(html.picture(draw_path(result, view), view.name, width=520) for view in VIEWS)),
+        html.tag(
+            "p",
+            "Blue: the probe's path as found from the images, and the image where it ends. Dark: the true path. "
+            "Purple: the target plane.",
             class_="note",
         ),
         html.tag("h2", "Three moments"),
