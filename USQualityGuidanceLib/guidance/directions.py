@@ -6,7 +6,7 @@ hold the probe with its marker on your right. Turns are about the point where th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,7 +15,7 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import Matrix, Points
 from USQualityGuidanceLib.guidance.target import Target
 
-Motion: TypeAlias = Literal["slide", "press", "rock", "fan", "rotate"]
+type Motion = Literal["slide", "press", "rock", "fan", "rotate"]
 
 ON_TARGET_MM, ON_TARGET_DEG = 2.0, 4.0
 _LEAST_MM, _LEAST_DEG = 1.0, 2.0

@@ -99,7 +99,7 @@ def fit_placement(set_points_mm: ArrayLike, model_points_mm: ArrayLike) -> tuple
     source, target = np.asarray(set_points_mm, dtype=float), np.asarray(model_points_mm, dtype=float)
     if source.shape != target.shape or source.shape[1:] != (3,) or len(source) < 3:
         raise UsageError("placing a set needs three or more points in it, and as many on the model")
-    if not np.isfinite([source, target]).all():
+    if not np.isfinite(np.stack([source, target])).all():
         raise UsageError("a point to place the set by is not a number")
     for points in (source, target):
         longest, second, _ = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)

@@ -44,7 +44,8 @@ class Metric:
         reduced = centred @ self.basis
         whitened = reduced @ self.whitening
         whitened /= np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-9
-        return whitened, np.linalg.norm(reduced, axis=1) / (np.linalg.norm(centred, axis=1) + 1e-9)
+        expressed = np.linalg.norm(reduced, axis=1) / (np.linalg.norm(centred, axis=1) + 1e-9)
+        return whitened, expressed.astype(np.float32)
 
 
 def _main_axes(rows: Floats, count: int) -> Floats:

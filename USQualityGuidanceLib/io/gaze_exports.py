@@ -5,7 +5,6 @@ import re
 from array import array
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, Points
 from USQualityGuidanceLib.io.tables import Row, Table, column_key, open_table
 
-Position: TypeAlias = tuple[float | None, float | None]
+type Position = tuple[float | None, float | None]
 
 MIN_CONFIDENCE = 0.6
 

@@ -1,7 +1,7 @@
 """Decoded pixels of any type and colour to the 8-bit grey that the models see."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from PIL import Image
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, GreyImage
 
-Pixels: TypeAlias = NDArray[Any]
+type Pixels = NDArray[Any]
 """(rows, columns), or (rows, columns, channels) as RGB or RGBA, of any number type."""
 
-Window: TypeAlias = tuple[float, float]
+type Window = tuple[float, float]
 """The values that become black and white."""
 
 BYTE_WINDOW: Window = (0.0, 255.0)

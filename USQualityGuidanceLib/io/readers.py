@@ -4,14 +4,14 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.io.recording import Recording
 
-Kind: TypeAlias = Literal["sequence", "dicom", "video", "still"]
+type Kind = Literal["sequence", "dicom", "video", "still"]
 
 _SUFFIXES: dict[Kind, str] = {
     "sequence": ".mha .mhd .nrrd .nhdr",

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, TextIO, TypeAlias
+from typing import Any, Self, TextIO
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.types import AnyPath
 
-Cells: TypeAlias = Mapping[str, Any] | Sequence[Any]
+type Cells = Mapping[str, Any] | Sequence[Any]
 """One row to write: by column, or in the columns' order."""
 
 _SEPARATORS = ",;\t|"

@@ -4,14 +4,12 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import replacing
 
 FORMAT_VERSION = 1
-
-Parsed = TypeVar("Parsed")
 
 
 def require_known_version(document: Mapping[str, Any], path: Path) -> None:
@@ -19,7 +17,7 @@ def require_known_version(document: Mapping[str, Any], path: Path) -> None:
         raise InputError(path, f"review format {document['format_version']} needs a newer USQualityGuidance")
 
 
-def read_document(path: Path, parse: Callable[[Any], Parsed]) -> Parsed:
+def read_document[Parsed](path: Path, parse: Callable[[Any], Parsed]) -> Parsed:
     try:
         document = json.loads(path.read_bytes())
         require_known_version(document, path)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.types import AnyPath
@@ -18,8 +18,8 @@ from USQualityGuidanceLib.review.key import ClipKey
 from USQualityGuidanceLib.review.queue import Queue
 from USQualityGuidanceLib.review.ratings import ClipRatings, ratings_by_clip
 
-Row: TypeAlias = dict[str, Any]
-Ratings: TypeAlias = Mapping[ClipKey, ClipRatings]
+type Row = dict[str, Any]
+type Ratings = Mapping[ClipKey, ClipRatings]
 
 KEY_FILENAME = "export_key.json"
 

@@ -7,12 +7,11 @@ raters agree on all of ten clips.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Cells: TypeAlias = NDArray[np.float64]
+type Cells = NDArray[np.float64]
 """(..., cells): the weight in each cell of a table."""
 
 FEWEST_SUBJECTS = 10

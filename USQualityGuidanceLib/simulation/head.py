@@ -72,7 +72,7 @@ def parts(rng: np.random.Generator, maturity: float) -> list[Part]:
     """`maturity` runs from 0 at 20 weeks to 1 at 28: the fissures deepen, and the brain outgrows its ventricles."""
     cranium = _cranium()
     inside = cranium.grown(-1.5).where(lambda x, y, z: (-21 + 0.42 * y - z) * 0.9)
-    falx = inside.within(Solid(lambda x, y, z: np.abs(x) - 0.5, np.array([-1, -40, -14]), np.array([1, 40, 40])))
+    falx = inside.within(Solid(lambda x, y, z: np.abs(x) - 0.5, np.array([-1.0, -40, -14]), np.array([1.0, 40, 40])))
     falx = falx.where(lambda x, y, z: -9 - 0.1 * y - z).without(ellipsoid((0, 3, -3), (9, 17, 12)))
     result: list[Part] = [(inside, Tissue(0.05)), *walled(inside.grown(-2.8), _BRAIN, Tissue(0.17, 0.25), 0.7)]
     for side in _SIDES:

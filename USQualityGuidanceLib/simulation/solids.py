@@ -85,7 +85,8 @@ def ellipsoid(centre_mm: ArrayLike, radii_mm: ArrayLike) -> Solid:
     def distance(*point: Floats) -> Floats:
         unit = [((axis - c) / r) ** 2 + 1e-9 for axis, c, r in zip(point, centre.tolist(), radii.tolist(), strict=True)]
         level = np.sqrt(sum(unit))
-        return level * (level - 1) / np.sqrt(sum(u / r**2 for u, r in zip(unit, radii.tolist(), strict=True)))
+        slope = np.sqrt(sum(u / r**2 for u, r in zip(unit, radii.tolist(), strict=True)))
+        return np.asarray(level * (level - 1) / slope)
 
     return Solid(distance, centre - radii, centre + radii)
 

@@ -93,7 +93,7 @@ def _mean_of(values: NDArray[np.float64], rows: NDArray[np.intp]) -> float:
 
 
 def rate(name: str, threshold: float, bad: NDArray[np.bool_], anomalies: NDArray[np.float64]) -> float:
-    passed, false_flags, missed, caught = np.bincount(2 * bad + (anomalies > threshold), minlength=4)
+    passed, false_flags, missed, caught = np.bincount(2 * bad + (anomalies > threshold), minlength=4).tolist()
     right, total = {
         "F1": (2 * caught, 2 * caught + false_flags + missed),
         "accuracy": (caught + passed, len(bad)),
@@ -106,8 +106,10 @@ def rate(name: str, threshold: float, bad: NDArray[np.bool_], anomalies: NDArray
 def roc(bad: NDArray[np.bool_], anomalies: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
     """Falling thresholds, with the number of good and of bad clips above each."""
     thresholds = np.append(np.unique(anomalies)[::-1], -np.inf)
-    above = (rows.sum() - np.searchsorted(np.sort(anomalies[rows]), thresholds, side="right") for rows in (~bad, bad))
-    return thresholds, *above
+    good_above, bad_above = (
+        rows.sum() - np.searchsorted(np.sort(anomalies[rows]), thresholds, side="right") for rows in (~bad, bad)
+    )
+    return thresholds, good_above.astype(float), bad_above.astype(float)
 
 
 def best_f1_threshold(bad: NDArray[np.bool_], anomalies: NDArray[np.float64]) -> float:

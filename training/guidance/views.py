@@ -197,7 +197,7 @@ class StillViews:
         """The skull's ellipse gives two of the atlas's three coordinates. Which end is the face is not known."""
         still, centre, radii, angle_deg = self.heads[rng.integers(len(self.heads))]
         plane = _flat_plane(rng.uniform(-1, 1, 2) * (15, 8), half_size_mm, rng.uniform(-28, 28))
-        atlas_to_still = _flat_plane(centre, radii / _SKULL_RADII_MM[:2] * (rng.choice([-1, 1]), 1), angle_deg)
+        atlas_to_still = _flat_plane(centre, radii / _SKULL_RADII_MM[:2] * (int(rng.choice([-1, 1])), 1), angle_deg)
         in_still = plane[:, :2] @ atlas_to_still[1:] + np.outer([1, 0, 0], atlas_to_still[0])
         image = restyled(rng, _cut(rng, still, in_still, 0.005), 0.7) * probe_window(rng, INPUT_SHAPE)
         return View(image, plane, "head", None, 2)

@@ -24,7 +24,7 @@ def random_move(
 ) -> Points:
     """A (3, 3) turn, zoom, stretch, shift and mirroring about the centre of an image of (width, height)."""
     angle = np.radians(rng.normal(0, turn_deg))
-    stretch = np.exp(rng.uniform(*np.log(zoom)) + rng.normal(0, shift / 2, 2)) * (rng.choice([-1, 1]), 1)
+    stretch = np.exp(rng.uniform(*np.log(zoom)) + rng.normal(0, shift / 2, 2)) * (int(rng.choice([-1, 1])), 1)
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) / stretch
     centre = (np.array(size) - 1) / 2
     move = np.eye(3)
@@ -88,7 +88,7 @@ def other_tissue(rng: Generator, stills: Sequence[GreyImage], size: tuple[int, i
     for number, still in enumerate(stills):
         scale = still.shape[1] / size[0]
         whole = np.array([[scale, 0, 0], [0, scale, (still.shape[0] - scale * size[1]) / 2]])
-        scrap = cut_out(still, whole @ random_move(rng, size, rng.choice([15, 60]), (1.4, 3.2), 0.17), size)
+        scrap = cut_out(still, whole @ random_move(rng, size, int(rng.choice([15, 60])), (1.4, 3.2), 0.17), size)
         share = np.clip(0.5 + 2 * smooth_noise(rng, image.shape, (3, 4)), 0, 1) if number else 1.0
         image += (scrap - image) * share
     return _perhaps_in_a_fan(rng, image)

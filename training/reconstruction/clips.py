@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -23,8 +22,6 @@ from USQualityGuidanceLib.quality.reconstruction_input import InputModule
 from USQualityGuidanceTraining.reconstruction.losses import Batch
 
 HELD_OUT_SHARE = 0.2
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +58,7 @@ def prepare_clips(
     return measure_examples(examples, measure, progress)
 
 
-def split_by_subject(items: Sequence[T], subjects: Sequence[str], least: int, seed: int) -> tuple[list[T], list[T]]:
+def split_by_subject[T](items: Sequence[T], subjects: Sequence[str], least: int, seed: int) -> tuple[list[T], list[T]]:
     """Items to learn from, and those held out: whole subjects, with a fifth of the items and at least `least`."""
     groups: dict[str, list[T]] = defaultdict(list)
     for item, subject in zip(items, subjects, strict=True):
@@ -80,7 +77,9 @@ def split_by_subject(items: Sequence[T], subjects: Sequence[str], least: int, se
 
 def draw_batch(clips: Sequence[Pictures], settings: Settings, rng: np.random.Generator) -> Batch:
     """Each clip is flipped or not as a whole, with its flow and gaze, and gets its own contrast."""
-    chosen = [clips[row] for row in rng.choice(len(clips), settings.batch, replace=len(clips) < settings.batch)]
+    chosen = [
+        clips[row] for row in rng.choice(len(clips), settings.batch, replace=len(clips) < settings.batch).tolist()
+    ]
     steps = np.where(settings.flip & (rng.random(settings.batch) < 0.5), -1, 1)
     frames = slice(-settings.frames, None)
     pixels = np.stack([clip.pixels[:, frames, :, ::step] for clip, step in zip(chosen, steps, strict=True)])

@@ -131,7 +131,7 @@ def mean_dice(finder: RoiFinder, outlines: Sequence[Outline]) -> float:
         if outline.theta is not None:
             regions = (finder(outline.pixels), transformed_circle(outline.theta, outline.pixels.shape))
             found, wanted = (_inside(roi, outline.pixels) for roi in regions)
-            scores.append(2 * np.sum(found & wanted) / max(found.sum() + wanted.sum(), 1))
+            scores.append(2 * np.sum(found & wanted) / max(int(found.sum() + wanted.sum()), 1))
     return float(np.mean(scores))
 
 

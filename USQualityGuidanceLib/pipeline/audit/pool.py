@@ -15,14 +15,14 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome, run_job
 
-Outcomes: TypeAlias = Generator[tuple[Job, Outcome], None, None]
-Heartbeat: TypeAlias = Callable[[Mapping[Job, float]], None]
+type Outcomes = Generator[tuple[Job, Outcome], None, None]
+type Heartbeat = Callable[[Mapping[Job, float]], None]
 """Told several times a second how far each running job is. It may raise `Cancelled`."""
 
 HEARTBEAT_S = 0.2

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -27,7 +26,7 @@ from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.io.tables import open_table
 
-Sources: TypeAlias = AnyPath | Recording | Sequence[AnyPath | Recording]
+type Sources = AnyPath | Recording | Sequence[AnyPath | Recording]
 PAIR_COLUMNS = ("set_x", "set_y", "set_z", "model_x", "model_y", "model_z")
 
 

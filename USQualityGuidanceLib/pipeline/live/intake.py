@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -36,7 +36,7 @@ LOST_S = 0.1
 _CLOCK_JUMP_S = 30.0
 _PROBLEM_SHOWN_S = 5.0
 
-Arrival: TypeAlias = Message | BadMessage | LinkChange | ImageArrival | PoseArrival
+type Arrival = Message | BadMessage | LinkChange | ImageArrival | PoseArrival
 
 
 class Source(Protocol):

@@ -4,14 +4,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Generic, TypeVar
-
-Item = TypeVar("Item")
 
 MAX_WAITING_BYTES = 64 * 2**20
 
 
-class Lane(Generic[Item]):
+class Lane[Item]:
     """Works through its items in order. Once one has waited longer than `patience_s`, the newest wins."""
 
     def __init__(self, work: Callable[[Item], None], dropped: Callable[[Item], None], patience_s: float) -> None:

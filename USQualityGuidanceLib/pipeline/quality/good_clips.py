@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -21,11 +20,9 @@ MOST_CLIPS = 4000
 """An even sample is taken of any more, which bounds the cost of fitting and of each score."""
 _MOST_OF_AN_EXAMPLE = 40
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
-class Measured(Generic[T]):
+class Measured[T]:
     example: GoodExample
     content_hash: str
     """Of the file or, where there is none, of the clip's last frame."""
@@ -34,7 +31,7 @@ class Measured(Generic[T]):
     value: T
 
 
-def measure_examples(
+def measure_examples[T](
     examples: Sequence[GoodExample],
     measure: Callable[[GoodExample, Window], T | State],
     progress: Progress = no_progress,
@@ -53,7 +50,7 @@ def measure_examples(
     return _even_sample(list(clips.values()), most), problems
 
 
-def _clips_of(
+def _clips_of[T](
     example: GoodExample, measure: Callable[[GoodExample, Window], T | State], tick: Callable[[], None]
 ) -> list[Measured[T]]:
     """A recording with freezes gives the clips that led up to them: what came earlier was the search."""
@@ -77,5 +74,5 @@ def _clips_of(
     return _even_sample(clips[True] or clips[False], _MOST_OF_AN_EXAMPLE)
 
 
-def _even_sample(clips: list[T], most: int) -> list[T]:
+def _even_sample[T](clips: list[T], most: int) -> list[T]:
     return [clips[row] for row in np.linspace(0, len(clips) - 1, min(len(clips), most)).round().astype(int)]
