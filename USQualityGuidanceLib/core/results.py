@@ -44,6 +44,10 @@ class ClipScore:
     """The cause of a state other than ok, or what weighed most in a flag."""
     nearest_example: str = ""
     """The nearest good clip of a user's model, as `<content hash>:<frame>`."""
+    plane: str = ""
+    """The plane that the clip was judged as; `other` for a view that is none of the protocol's."""
+    failed: tuple[str, ...] = ()
+    """The criteria missed, the one to mend first at the front."""
     gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
 
 

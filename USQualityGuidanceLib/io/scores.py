@@ -23,7 +23,7 @@ class ScoresWriter(TableWriter):
     def write(self, clip: ClipScore) -> None:
         cells = {column: getattr(clip, column) for column in COLUMNS}
         rounded = {key: round(float(cells[key]), places) for key, places in _DECIMALS.items() if cells[key] is not None}
-        self.write_cells(cells | rounded)
+        self.write_cells(cells | rounded | {"failed": " ".join(clip.failed)})
 
 
 def write_scores(path: AnyPath, clips: Iterable[ClipScore]) -> None:
@@ -54,6 +54,8 @@ def read_scores(path: AnyPath) -> Iterator[ClipScore]:
                 simulated=bool(row.boolean("simulated")),
                 detail=row.text("detail"),
                 nearest_example=row.text("nearest_example"),
+                plane=row.text("plane"),
+                failed=tuple(row.text("failed").split()),
             )
 
 

@@ -69,6 +69,7 @@ def load_scores(sequence: Any) -> list[ClipScore]:
     for values, places in zip(stored["clips"], stored["clip_maps"], strict=True):
         fields = dict(zip(stored["fields"], values, strict=True))
         fields.update(state=State(fields["state"]), gaze=tuple(maps[place] for place in places if place < len(maps)))
+        fields["failed"] = tuple(fields.get("failed", ()))
         clips.append(ClipScore(source=stored["source"], **fields))
     return clips
 
