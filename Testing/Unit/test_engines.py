@@ -20,9 +20,9 @@ from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS
 from USQualityGuidanceLib.networks.torch_engine import TorchNetwork
 from USQualityGuidanceLib.networks.winograd import WinogradStack
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.quality import backbone
-from USQualityGuidanceLib.quality.finder import RoiFinder
-from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 
 SHIPPED = sorted(resource_path("Models").rglob("*.onnx"))

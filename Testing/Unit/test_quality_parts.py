@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.picture import region
 from USQualityGuidanceLib.pipeline.quality import subjects
-from USQualityGuidanceLib.quality import motion, region
+from USQualityGuidanceLib.quality import motion
 from USQualityGuidanceLib.quality.calibration import calibrate, clips_needed
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE, frame_heat
 from USQualityGuidanceLib.quality.memory import fit_memory

@@ -25,10 +25,10 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
+from USQualityGuidanceLib.picture.finder import transformed_circle
 from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
 from USQualityGuidanceLib.pipeline.quality.good_examples import gather_examples
 from USQualityGuidanceLib.quality.clip import Sample
-from USQualityGuidanceLib.quality.finder import transformed_circle
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE, RECORDED_LABEL
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.quality.reconstruction import ERROR_LABEL

@@ -24,12 +24,12 @@ from USQualityGuidanceLib.networks.reconstruction.export import build_network, e
 from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
 from USQualityGuidanceLib.networks.transformer_vlad import TransformerVlad, settings_for
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import FINDER_SIZE
 from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceLib.quality.clip import CLIP_S, Sample
-from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.quality.reconstruction_input import InputModule, network_input
-from USQualityGuidanceLib.quality.region import FINDER_SIZE
 
 _EAGER, _ENGINE = "in eager torch", "through our engine"
 

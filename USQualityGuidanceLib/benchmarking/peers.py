@@ -21,10 +21,10 @@ from USQualityGuidanceLib.core.types import GreyImage, Progress
 from USQualityGuidanceLib.guidance.building import choose_landmarks
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
 from USQualityGuidanceLib.guidance.locator import Locator
+from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
 from USQualityGuidanceLib.pipeline.quality.scoring import score
 from USQualityGuidanceLib.quality.backbone import Backbone
-from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceTraining.evaluation.guidance import LOCATE, PLAIN, evaluate
 from USQualityGuidanceTraining.guidance import scans

@@ -11,8 +11,8 @@ from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
-from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder
-from USQualityGuidanceLib.quality.region import backbone_input, crop_to_image, cut_out
+from USQualityGuidanceLib.picture.finder import ROI_FILE, ROI_TASK, RoiFinder
+from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, cut_out
 
 TASK = "quality backbone"
 SHIPPED = "backbone"

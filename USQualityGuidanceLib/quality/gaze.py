@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import GazeMap
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
+from USQualityGuidanceLib.picture.region import WINDOWS, crop_to_image
 from USQualityGuidanceLib.quality.backbone import Appearance
-from USQualityGuidanceLib.quality.region import WINDOWS, crop_to_image
 
 ANATOMY_LABEL = "attention from anatomy, not eye tracking"
 RECORDED_LABEL = "predicted gaze, learned from eye tracking"

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.io import gaze as recorded
+from USQualityGuidanceLib.picture.region import crop_to_image
 from USQualityGuidanceLib.quality.clip import HOP_S, ClipFeatures
 from USQualityGuidanceLib.quality.gaze import ANATOMY_LABEL, LABELS, RECORDED_LABEL, SIMULATED_LABEL, GazeHead
-from USQualityGuidanceLib.quality.region import crop_to_image
 
 LEAST_GAZED_CLIPS = 10
 

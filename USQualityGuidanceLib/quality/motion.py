@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
-from USQualityGuidanceLib.quality.region import shrink
+from USQualityGuidanceLib.picture.region import shrink
 
 THUMBNAIL_SIZE = (64, 48)
 

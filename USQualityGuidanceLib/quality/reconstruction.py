@@ -19,9 +19,9 @@ from USQualityGuidanceLib.io.bundle import Bundle
 from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.networks.engine import load_network
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
+from USQualityGuidanceLib.picture.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceLib.quality.calibration import Calibration
 from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S, Sample
-from USQualityGuidanceLib.quality.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceLib.quality.gaze import RECORDED_LABEL, SIMULATED_LABEL, frame_heat
 from USQualityGuidanceLib.quality.model import Assessment, QualityModel
 from USQualityGuidanceLib.quality.reconstruction_input import ClipInput, InputModule, network_input

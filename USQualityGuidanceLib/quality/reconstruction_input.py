@@ -13,9 +13,9 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import WINDOWS, crop_to_image, cut_out, is_blank
 from USQualityGuidanceLib.quality.clip import CLIP_S, Sample, samples_at
-from USQualityGuidanceLib.quality.finder import RoiFinder
-from USQualityGuidanceLib.quality.region import WINDOWS, crop_to_image, cut_out, is_blank
 
 _FULL_FLOW = 1 / 16
 """The movement between two frames, as a share of the crop's width, that is white in a flow map."""

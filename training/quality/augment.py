@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
-from USQualityGuidanceLib.quality.region import cut_out
+from USQualityGuidanceLib.picture.region import cut_out
 
 
 def to_grey(values: np.ndarray) -> GreyImage:

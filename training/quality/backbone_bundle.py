@@ -16,9 +16,9 @@ from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.quality_backbone import VIEWS, QualityBackbone
 from USQualityGuidanceLib.networks.quantising import quantise
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import CROP_SIZE, FINDER_SIZE, backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.quality.backbone import TASK
-from USQualityGuidanceLib.quality.finder import RoiFinder
-from USQualityGuidanceLib.quality.region import CROP_SIZE, FINDER_SIZE, backbone_input, crop_to_image, cut_out
 from USQualityGuidanceTraining.quality.stills import Still
 
 OUTPUTS = ("descriptor", "shadow", "transventricular", "structures", "features")

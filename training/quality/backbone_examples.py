@@ -12,8 +12,8 @@ from numpy.random import Generator
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
 from USQualityGuidanceLib.networks.quality_backbone import VIEWS
-from USQualityGuidanceLib.quality.finder import RoiFinder
-from USQualityGuidanceLib.quality.region import CROP_SIZE, WINDOWS, backbone_input, crop_to_image, cut_out
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import CROP_SIZE, WINDOWS, backbone_input, crop_to_image, cut_out
 from USQualityGuidanceTraining.quality import augment
 from USQualityGuidanceTraining.quality.head_slices import HeadVolume
 from USQualityGuidanceTraining.quality.stills import CAVUM, HEAD_PLANES, VENTRICLE, Still

@@ -11,9 +11,9 @@ from pathlib import Path
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.io.progress import progress_bar
+from USQualityGuidanceLib.picture.finder import RoiFinder
 from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
 from USQualityGuidanceLib.quality.backbone import SHIPPED, Backbone
-from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceTraining.head_planes import HEAD_PLANES
 from USQualityGuidanceTraining.loop import Schedule
 from USQualityGuidanceTraining.quality.backbone_bundle import write_backbone

@@ -13,13 +13,13 @@ from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.arrays import ArrayRecording
+from USQualityGuidanceLib.picture.region import crop_to_image, cut_out
 from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.scoring import score
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE
 from USQualityGuidanceLib.quality.model import QualityModel
-from USQualityGuidanceLib.quality.region import crop_to_image, cut_out
 from USQualityGuidanceTraining.evaluation.metrics import auc, bootstrap, interval
 from USQualityGuidanceTraining.quality.stills import CAVUM, PLANES, Still
 

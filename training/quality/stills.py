@@ -12,9 +12,9 @@ import numpy as np
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.readers import open_recording
+from USQualityGuidanceLib.picture.region import fit_ellipse
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.subjects import MANIFEST
-from USQualityGuidanceLib.quality.region import fit_ellipse
 
 HEAD_PLANES = ("transventricular", "transthalamic", "transcerebellar")
 PLANES = (*HEAD_PLANES, "abdomen")

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
+from USQualityGuidanceLib.picture.finder import RoiFinder
 from USQualityGuidanceLib.pipeline.quality.good_clips import Measured, measure_examples
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.windows import Window
 from USQualityGuidanceLib.quality.clip import HOP_S
-from USQualityGuidanceLib.quality.finder import RoiFinder
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE
 from USQualityGuidanceLib.quality.reconstruction_input import InputModule
 from USQualityGuidanceTraining.reconstruction.losses import Batch

@@ -19,10 +19,10 @@ from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.networks.reconstruction.export import Network, export_network
 from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
+from USQualityGuidanceLib.picture.finder import ROI_FILE, ROI_TASK, RoiFinder
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.quality import backbone
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
-from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder
 from USQualityGuidanceLib.quality.model import TASK
 from USQualityGuidanceLib.quality.reconstruction import METHOD, NETWORK_FILE, to_levels
 from USQualityGuidanceLib.quality.reconstruction_input import network_input

@@ -24,12 +24,12 @@ from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.gaze_exports import PLAIN, GazeSamples
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS, Settings
+from USQualityGuidanceLib.picture.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.subjects import MANIFEST
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, clips_needed
 from USQualityGuidanceLib.quality.clip import CLIP_S
-from USQualityGuidanceLib.quality.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.gaze import simulate_gaze
 from USQualityGuidanceLib.simulation.paths import Timing, hand_path

@@ -20,8 +20,8 @@ from USQualityGuidanceLib.io.bundle import write_bundle
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer, sample_region
 from USQualityGuidanceLib.networks.roi_network import build_roi_network
-from USQualityGuidanceLib.quality.finder import ROI_FILE, ROI_TASK, RoiFinder, transformed_circle
-from USQualityGuidanceLib.quality.region import FINDER_SIZE, cut_out, finder_input
+from USQualityGuidanceLib.picture.finder import ROI_FILE, ROI_TASK, RoiFinder, transformed_circle
+from USQualityGuidanceLib.picture.region import FINDER_SIZE, cut_out, finder_input
 from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Budget, Schedule, train
 from USQualityGuidanceTraining.quality import augment

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from USQualityGuidanceLib.core.types import Floats, Progress
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.roi_network import build_roi_network
-from USQualityGuidanceLib.quality.region import FINDER_SIZE, cut_out, finder_input, shrink
+from USQualityGuidanceLib.picture.region import FINDER_SIZE, cut_out, finder_input, shrink
 from USQualityGuidanceTraining.loop import Budget, Schedule, train
 from USQualityGuidanceTraining.quality import augment
 from USQualityGuidanceTraining.quality.stills import HEAD_PLANES, Still

@@ -15,10 +15,10 @@ from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Points, Progress
 from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
+from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.region import FINDER_SIZE, shrink
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.subjects import assign_subjects
-from USQualityGuidanceLib.quality.finder import RoiFinder
-from USQualityGuidanceLib.quality.region import FINDER_SIZE, shrink
 
 STORED_SIZE = (2 * FINDER_SIZE[0], 2 * FINDER_SIZE[1])
 MOST_IMAGES = 20_000

@@ -18,6 +18,7 @@ from USQualityGuidanceLib.io.audit_record import Audit
 from USQualityGuidanceLib.io.bundle import open_bundle
 from USQualityGuidanceLib.io.gaze import RecordedGaze, load_gaze
 from USQualityGuidanceLib.io.recording import Recording
+from USQualityGuidanceLib.picture.region import fit_ellipse
 from USQualityGuidanceLib.pipeline.audit import run as auditing
 from USQualityGuidanceLib.pipeline.quality import fitting
 from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
@@ -29,7 +30,6 @@ from USQualityGuidanceLib.pipeline.quality.subjects import assign_subjects
 from USQualityGuidanceLib.pipeline.worker.context import JobContext
 from USQualityGuidanceLib.pipeline.worker.source import Source
 from USQualityGuidanceLib.quality.model import TASK, QualityModel
-from USQualityGuidanceLib.quality.region import fit_ellipse
 
 _SMALLEST_HALF_AXIS_PX = 4
 

@@ -6,10 +6,10 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.picture.region import is_blank
 from USQualityGuidanceLib.pipeline.quality.windows import Window, WindowCutter
 from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S
 from USQualityGuidanceLib.quality.model import QualityModel
-from USQualityGuidanceLib.quality.region import is_blank
 
 _CAUSES = {
     State.BLANK: "the picture is blank",

@@ -7,7 +7,7 @@ import numpy as np
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
-from USQualityGuidanceLib.quality.region import FINDER_SIZE, finder_input, head_ellipse, imaged_sector, shrink
+from USQualityGuidanceLib.picture.region import FINDER_SIZE, finder_input, head_ellipse, imaged_sector, shrink
 
 ROI_TASK = "region of interest"
 ROI_FILE = "roi.onnx"
