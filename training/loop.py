@@ -27,6 +27,8 @@ Tensors that it makes with `torch.as_tensor`, `torch.randn` and the like are on 
 
 CHECKPOINT_VERSION = 1
 _CHECKPOINT_EVERY_S = 45.0
+_GPU_READ_EVERY_S = 1.0
+"""Reading a number makes the CPU wait for the GPU, and then the GPU for the CPU. So the losses are read in bulk."""
 _WARM_UP = 0.04
 
 
@@ -89,8 +91,9 @@ class _Learner:
         narrow = device.type == "mps" or (cuda and not torch.cuda.is_bf16_supported(including_emulation=False))
         self._dtype = torch.float16 if narrow else torch.bfloat16
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._mixed and narrow)
+        self._gradients_finite = torch.tensor(True, device=device)
 
-    def step(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
+    def step(self, rng: np.random.Generator, rate: float) -> dict[str, Tensor]:
         for group in self._optimiser.param_groups:
             group["lr"] = rate
         with ExitStack() as stack:
@@ -105,13 +108,19 @@ class _Learner:
         processes.average_gradients(self._weights)
         self._scaler.unscale_(self._optimiser)
         norm = nn.utils.clip_grad_norm_(self._weights, self._schedule.gradient_limit)
-        if not (self._scaler.is_enabled() or norm.isfinite()):
-            raise UsqgError("training diverged: its gradient is not finite. Lower the learning rate")
+        self._gradients_finite &= norm.isfinite()
+        if self._device.type != "cuda":
+            self.check_gradients()
         self._scaler.step(self._optimiser)
         self._scaler.update()
         # Only the first process saves its running statistics, so the others must not drift from them.
         processes.copy_from_first(self.network.buffers())
-        return {name: term.item() for name, term in terms.items()}
+        return {name: term.detach().float() for name, term in terms.items()}
+
+    def check_gradients(self) -> None:
+        """In half precision some steps overflow, and the scaler skips them."""
+        if not (self._scaler.is_enabled() or self._gradients_finite):
+            raise UsqgError("training diverged: its gradient is not finite. Lower the learning rate")
 
     def state(self) -> dict[str, Any]:
         parts = {"network": self.network, "optimiser": self._optimiser, "scaler": self._scaler}
@@ -122,6 +131,36 @@ class _Learner:
         self._optimiser.load_state_dict(state["optimiser"])
         if state.get("scaler"):
             self._scaler.load_state_dict(state["scaler"])
+
+
+class _LossLog:
+    """Each step's losses, which stay on the device until they are read."""
+
+    def __init__(self, curves: SummaryWriter | None) -> None:
+        self._curves = curves
+        self._unread: list[tuple[int, float, dict[str, Tensor]]] = []
+        self._recent: deque[float] = deque(maxlen=50)
+
+    def add(self, step: int, rate: float, terms: list[dict[str, Tensor]]) -> None:
+        """`terms` are the network's, and then any adversary's."""
+        named = {name: term for part in terms for name, term in part.items()}
+        self._unread.append((step, rate, {**named, "loss": torch.stack(list(terms[0].values())).sum()}))
+
+    def read(self) -> None:
+        if not self._unread:
+            return
+        numbers = iter(torch.stack([term for _, _, terms in self._unread for term in terms.values()]).tolist())
+        for step, rate, terms in self._unread:
+            values = {name: next(numbers) for name in terms}
+            self._recent.append(values["loss"])
+            if self._curves is not None:
+                for name, value in {**values, "learning rate": rate}.items():
+                    self._curves.add_scalar(name, value, step)
+        self._unread.clear()
+
+    @property
+    def recent_loss(self) -> float:
+        return float(np.mean(self._recent))
 
 
 def train(
@@ -147,16 +186,17 @@ def train(
     step, seconds, cpu_seconds = _resume(checkpoint, learners)
     for learner in learners:
         processes.copy_from_first(learner.network.train().state_dict().values())
-    began, cpu_began, saved_at, saved_step = (
-        time.monotonic() - seconds,
-        time.process_time() - cpu_seconds,
-        seconds,
-        step,
-    )
+    began, cpu_began = time.monotonic() - seconds, time.process_time() - cpu_seconds
+    saved_at, saved_step, read_at = seconds, step, -math.inf
     first = processes.rank() == 0
-    losses: deque[float] = deque(maxlen=50)
+
+    def read() -> None:
+        for learner in learners:
+            learner.check_gradients()
+        log.read()
 
     def save() -> None:
+        read()
         if checkpoint is not None and first and step != saved_step:
             spent = {"step": step, "seconds": seconds, "cpu_seconds": cpu_seconds}
             state = {**learners[0].state(), "adversaries": [learner.state() for learner in learners[1:]]}
@@ -167,34 +207,41 @@ def train(
         curves = None
         if checkpoint is not None and first:
             curves = stack.enter_context(SummaryWriter(curves_folder(checkpoint), purge_step=step + 1, flush_secs=10))
+        log = _LossLog(curves)
         while (done := schedule.fraction_done(step, seconds)) < 1:
             rng = np.random.default_rng([schedule.seed, step, processes.rank()])
             torch.manual_seed(int(rng.integers(2**31)))
-            terms = [learner.step(rng, schedule.rate_at(done)) for learner in learners]
-            # One clock for all, so that they take the same rate and stop at the same step.
-            clock = torch.tensor(time.monotonic() - began, device=device)
-            processes.copy_from_first([clock])
-            step, seconds, cpu_seconds = step + 1, clock.item(), time.process_time() - cpu_began
-            losses.append(sum(terms[0].values()))
-            if curves is not None:
-                named = {name: value for part in terms for name, value in part.items()}
-                for name, value in {**named, "loss": losses[-1], "learning rate": schedule.rate_at(done)}.items():
-                    curves.add_scalar(name, value, step)
+            rate = schedule.rate_at(done)
+            log.add(step + 1, rate, [learner.step(rng, rate) for learner in learners])
+            step, seconds, cpu_seconds = step + 1, _shared_clock(began, device), time.process_time() - cpu_began
+            if device.type != "cuda" or seconds - read_at > _GPU_READ_EVERY_S:
+                read()
+                read_at = seconds
             if seconds - saved_at > _CHECKPOINT_EVERY_S:
                 save()
                 saved_at, saved_step = seconds, step
             if first:
                 left_min = max(seconds / schedule.fraction_done(step, seconds) - seconds, 0) / 60
                 try:
-                    progress(done, f"step {step}, loss {np.mean(losses):.4f}, {left_min:.1f} min left")
+                    progress(done, f"step {step}, loss {log.recent_loss:.4f}, {left_min:.1f} min left")
                 except BaseException:
                     save()
                     raise
-    save()
+        save()
     processes.wait_for_all()
     for learner in learners:
         learner.network.cpu().eval()
     return Budget(step, seconds / 60, cpu_seconds / 60)
+
+
+def _shared_clock(began: float, device: torch.device) -> float:
+    """The first process's seconds, so that all take the same rate and stop at the same step."""
+    seconds = time.monotonic() - began
+    if processes.process_count() == 1:
+        return seconds
+    clock = torch.tensor(seconds, device=device)
+    processes.copy_from_first([clock])
+    return clock.item()
 
 
 def curves_folder(checkpoint: Path) -> Path:
