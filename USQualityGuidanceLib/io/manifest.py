@@ -25,6 +25,8 @@ _NAMES = {
     "gaze_rect": ("gaze rect",),
     "operator": ("operator", "sonographer"),
     "scanner": ("scanner", "machine"),
+    "exam": ("exam", "exam id", "examination", "study", "study id"),
+    "site": ("site", "hospital", "centre", "center", "institution"),
     "fps": ("fps", "frame rate"),
 }
 _RANGE = re.compile(r"(\d{1,9})\s*(?:-|\N{EN DASH}|\.\.|to|\s)\s*(\d{1,9})")
@@ -46,6 +48,8 @@ class ManifestRow:
     gaze_offset_s: float | None = None
     gaze_rect: str | None = None
     """Left, top, width and height of the image on the screen."""
+    exam: str | None = None
+    site: str | None = None
     other: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The remaining columns, by `column_key`."""
 
@@ -93,6 +97,8 @@ def read_manifest(path: AnyPath) -> list[ManifestRow]:
                 gaze=_resolve(folder, gaze) if gaze else None,
                 operator=label(row, "operator"),
                 scanner=label(row, "scanner"),
+                exam=label(row, "exam"),
+                site=label(row, "site"),
                 fps=fps,
                 gaze_offset_s=row.number(columns["gaze_offset_s"]),
                 gaze_rect=row.text(columns["gaze_rect"]) or None,

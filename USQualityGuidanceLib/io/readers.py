@@ -40,7 +40,7 @@ def open_recording(
             raise InputError(path, "is a folder, not a recording" if path.is_dir() else "no such file")
         if not path.stat().st_size:
             raise InputError(path, "is empty")
-        match _kind(path):
+        match kind_of(path):
             case "sequence":
                 from USQualityGuidanceLib.io.formats.sequence import SequenceRecording
                 from USQualityGuidanceLib.io.transforms import read_configuration
@@ -109,7 +109,7 @@ def _walk(top: Path) -> Iterator[Path]:
         for name in filter(_is_wanted, names):
             path = Path(folder, name)
             try:
-                if path.suffix.lower() in KINDS or (path.is_file() and _kind(path)):
+                if path.suffix.lower() in KINDS or (path.is_file() and kind_of(path)):
                     yield path
             except OSError:
                 yield path
@@ -120,7 +120,7 @@ def _is_wanted(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _SKIPPED_NAMES
 
 
-def _kind(path: Path) -> Kind | None:
+def kind_of(path: Path) -> Kind | None:
     suffix = path.suffix.lower()
     if suffix in _COMPANIONS:
         return None

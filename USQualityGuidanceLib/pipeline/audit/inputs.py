@@ -12,7 +12,7 @@ from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
 from USQualityGuidanceLib.io.readers import files_of, find_recordings
 
-_LABELS = ("subject", "operator", "scanner", "fps")
+_LABELS = ("subject", "operator", "scanner", "exam", "site", "fps")
 _HEAD_BYTES = 1 << 16
 
 
