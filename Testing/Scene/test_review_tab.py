@@ -186,6 +186,30 @@ def test_the_next_clip_is_there_before_the_key_is_pressed(panel, person, audit):
     assert [frame.index for frame in person.viewing.player.frames] == list(range(20))
 
 
+def test_keys_pressed_before_their_clips_appear_are_all_saved_in_order(person, audit):
+    person.open(audit)
+    keys = [clip.key for clip in person.tab.folder.queue().clips]
+    person.tab.rater.setText("a")
+    person.tab.start()
+    for key in ("a", "1", "1", "r", "z", "u", "c", "a rib", "\r", "r", "q"):  # No clip can arrive between these.
+        QTest.keyClicks(QApplication.focusWidget(), key)
+    assert person.ratings == {}
+    person.wait_until(lambda: person.page.sitting is None)
+    first, second, third = (person.ratings[key].ratings["a"] for key in keys)
+    assert [first.verdict, second.verdict, third.verdict] == [ACCEPT, UNSURE, REJECT]
+    assert list(second.criteria.values()) == [Answer.NOT_MET]
+    assert [first.comment, second.comment, third.comment] == ["", "", "a rib"]
+
+
+def test_stopping_twice_does_not_wait_for_the_clip_and_says_what_was_not_saved(person, audit):
+    person.open(audit)
+    person.tab.rater.setText("a")
+    person.tab.start()
+    QTest.keyClicks(QApplication.focusWidget(), "aqq")
+    assert person.page.sitting is None
+    assert "not saved" in person.tab.notice.text
+
+
 def test_a_clip_that_is_not_on_show_cannot_be_rated_until_its_file_is_found(
     person, stage, audit, tmp_path, monkeypatch
 ):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import InputError
@@ -12,6 +12,8 @@ from USQualityGuidanceLib.io.readers import files_of, find_recordings, recording
 from USQualityGuidanceLib.review.documents import read_document, write_document
 
 _UNREADABLE = (OSError, InputError)
+_BYTES_HASHED_PER_PLACE_SAVED = 10_000
+"""Saving rewrites every place, so a check is saved only if doing it again would take longer."""
 
 
 @dataclass(frozen=True)
@@ -60,25 +62,31 @@ class Locations:
         self._write()
 
     def find(self, digest: str) -> Path | None:
-        """A file that still has this content. One that is untouched since it was checked is not read again."""
-        present = [(place, path, stamp) for place, path in self._candidates(digest) if (stamp := stamp_of(path))]
-        for place, path, stamp in present:
-            if stamp == (place.size, place.checked_ns):
-                return path
-        for path in dict.fromkeys(path for _, path, _ in present):
-            if _hash_of(path) == digest:
-                with contextlib.suppress(OSError):  # A read-only review can still be looked at.
-                    self.remember({digest: path}, checked=True)
-                return path
-        return None
+        """A file that still has this content."""
+        return self.find_all([digest]).get(digest)
+
+    def find_all(self, digests: Collection[str], progress: Progress = no_progress) -> dict[str, Path]:
+        """The files that still have these contents. One that is untouched since it was checked is not read again."""
+        found, read, bytes_read = {}, {}, 0
+        for number, digest in enumerate(digests):
+            progress(number / len(digests), "checking recordings")
+            present = [(place, path, stamp) for place, path in self._candidates(digest) if (stamp := stamp_of(path))]
+            if untouched := [path for place, path, stamp in present if stamp == (place.size, place.checked_ns)]:
+                found[digest] = untouched[0]
+                continue
+            for path, size in {path: size for _, path, (size, _) in present}.items():
+                if _hash_of(path) == digest:
+                    found[digest] = read[digest] = path
+                    bytes_read += size
+                    break
+        if bytes_read > _BYTES_HASHED_PER_PLACE_SAVED * len(self._places):
+            with contextlib.suppress(OSError):  # A read-only review can still be looked at.
+                self.remember(read, checked=True)
+        return found
 
     def search(self, wanted: Collection[str], folder: AnyPath, progress: Progress = no_progress) -> set[str]:
         """Looks for moved or renamed recordings anywhere under `folder`. Returns those still missing."""
-        missing = set()
-        for digest in wanted:
-            progress(0.0, "checking recordings")
-            if self.find(digest) is None:
-                missing.add(digest)
+        missing = set(wanted) - self.find_all(wanted, progress).keys()
         paths, found = find_recordings(folder) if missing else [], {}
         sizes = {place.size for digest in missing for place in self._places.get(digest, [])}
         # A file of a known size is the likelier match, so the rest of a large archive is seldom read.
@@ -114,7 +122,7 @@ class Locations:
         )
 
     def _write(self) -> None:
-        write_document(self._file, {"places": {key: list(map(asdict, own)) for key, own in self._places.items()}})
+        write_document(self._file, {"places": {key: list(map(vars, own)) for key, own in self._places.items()}})
 
 
 def _hash_of(path: Path) -> str:

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from USQualityGuidanceLib.review.documents import require_known_version
 
 LARGEST_LOG_BYTES = 256 * 2**20
 """About 900,000 actions."""
+
+_ACTION_START = re.compile(rb'(?=\{"format_version")')
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,14 @@ def append_actions(folder: Path, actions: Iterable[Action]) -> None:
     """Returns once the actions are on the disk."""
     lines: dict[str, list[bytes]] = defaultdict(list)
     for action in actions:
-        # The line break comes first, so that what a killed writer left unfinished never runs into a later line.
-        lines[log_filename(action.rater)].append(b"\n" + action.to_line())
+        lines[log_filename(action.rater)].append(action.to_line() + b"\n")
     folder.mkdir(exist_ok=True)
     for filename, own in lines.items():
         is_new = not (folder / filename).exists()
-        with open(folder / filename, "ab") as file:
-            file.write(b"".join(own))
+        with open(folder / filename, "a+b") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            line_break = b"" if file.read(1) in (b"", b"\n") else b"\n"
+            file.write(line_break + b"".join(own))
             file.flush()
             os.fsync(file.fileno())
         if is_new:
@@ -53,9 +57,7 @@ def read_log(paths: Iterable[Path]) -> Log:
         if path.stat().st_size > LARGEST_LOG_BYTES:
             raise InputError(path, f"too large for a rater's file (over {LARGEST_LOG_BYTES // 2**20} MB)")
         unreadable = []
-        for number, line in enumerate(path.read_bytes().splitlines(), 1):
-            if not line.strip():
-                continue
+        for number, line in _entries(path):
             try:
                 fields = json.loads(line)
                 require_known_version(fields, path)
@@ -67,6 +69,14 @@ def read_log(paths: Iterable[Path]) -> Log:
         if unreadable:
             problems.append(f"{path}: {len(unreadable)} unfinished or damaged line(s), first at line {unreadable[0]}")
     return Log(tuple(sorted(actions.values(), key=lambda action: (action.time_us, action.id))), tuple(problems))
+
+
+def _entries(path: Path) -> Iterator[tuple[int, bytes]]:
+    """With their line numbers. If one of two writers is killed, the other's line can run on from its unfinished one."""
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        for entry in _ACTION_START.split(line):
+            if entry.strip():
+                yield number, entry
 
 
 def _sync_names(folder: Path) -> None:

@@ -84,12 +84,22 @@ def test_a_line_cut_at_any_byte_loses_no_other_rating(tmp_path):
     folder = review_of(tmp_path)
     rate(folder, "a", ACCEPT, UNSURE, REJECT)
     (path,) = log_files(folder.ratings_path)
-    first, second, third = (b"\n" + line for line in path.read_bytes().split(b"\n")[1:])
-    for length in range(len(second)):
+    first, second, third = path.read_bytes().splitlines(keepends=True)
+    for length in range(len(second) - 1):
         path.write_bytes(first + second[:length] + third)
         log = folder.log()
         assert [action.value for action in log.actions] == [ACCEPT, REJECT]
-        assert bool(log.problems) == (length > 1)
+        assert bool(log.problems) == (length > 0)
+
+
+def test_a_log_is_plain_json_lines_even_when_it_goes_on_from_a_line_with_no_end(tmp_path):
+    folder = review_of(tmp_path)
+    rate(folder, "a", ACCEPT)
+    (path,) = log_files(folder.ratings_path)
+    path.write_bytes(path.read_bytes().rstrip())
+    rate(folder, "a", REJECT, UNSURE)
+    with path.open() as lines:
+        assert [json.loads(line)["value"] for line in lines] == [ACCEPT, REJECT, UNSURE]
 
 
 @given(

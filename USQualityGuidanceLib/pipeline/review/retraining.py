@@ -118,12 +118,8 @@ def _unused_bundle(folder: ReviewFolder, out: AnyPath | None) -> Path:
 
 def _paths(folder: ReviewFolder, queue: Queue, subjects: Collection[int], progress: Progress) -> dict[str, Path]:
     """All that can be found of these subjects' recordings, rated or not."""
-    locations, paths = folder.locations(), {}
-    for digest, recording in queue.recordings.items():
-        progress(0.0, "checking recordings")
-        if recording.subject in subjects and (path := locations.find(digest)):
-            paths[digest] = path
-    return paths
+    digests = [digest for digest, recording in queue.recordings.items() if recording.subject in subjects]
+    return folder.locations().find_all(digests, lambda _, message: progress(0.0, message))
 
 
 def _seen_by(model: QualityModel, queue: Queue, paths: Mapping[str, Path], progress: Progress) -> set[int]:

@@ -13,13 +13,16 @@ ANSWER_TEXTS = {None: "-", Answer.MET: "Met", Answer.NOT_MET: "Not met", Answer.
 KEYED_CRITERIA = 9
 
 
-class ChecklistAnswers:
+def next_answer(answer: Answer | None) -> Answer | None:
     """Each press moves a criterion on: unanswered, met, not met, not applicable."""
+    order = list(ANSWER_TEXTS)
+    return order[(order.index(answer) + 1) % len(order)]
 
-    def __init__(self, on_answer: Callable[[str, Answer | None], Any]) -> None:
-        self._on_answer = on_answer
-        self._criteria: Sequence[str] = ()
-        self._answers: Mapping[str, Answer] = {}
+
+class ChecklistAnswers:
+    def __init__(self, on_press: Callable[[int], Any]) -> None:
+        self._on_press = on_press
+        self.criteria: Sequence[str] = ()
         self._rows: list[tuple[Any, Any, Any]] = []
         self._layout = qt.QVBoxLayout()
         self._layout.setSpacing(2)
@@ -27,9 +30,10 @@ class ChecklistAnswers:
         self.widget.setLayout(self._layout)
 
     def set_criteria(self, criteria: Sequence[str]) -> None:
-        self._criteria = criteria
+        self.criteria = criteria
         while len(self._rows) < len(criteria):
-            wording, answer = label(), button("", partial(self.press, len(self._rows)), "Met, not met, not applicable")
+            wording = label()
+            answer = button("", partial(self._on_press, len(self._rows)), "Met, not met, not applicable")
             answer.setFixedWidth(76)
             self._rows.append((row(answer, wording), wording, answer))
             self._layout.addWidget(self._rows[-1][0])
@@ -40,14 +44,8 @@ class ChecklistAnswers:
         self.widget.setVisible(bool(criteria))
 
     def show(self, answers: Mapping[str, Answer]) -> None:
-        self._answers = answers
-        for criterion, (_, _, answer) in zip(self._criteria, self._rows, strict=False):
+        for criterion, (_, _, answer) in zip(self.criteria, self._rows, strict=False):
             answer.setText(ANSWER_TEXTS[answers.get(criterion)])
-
-    def press(self, number: int) -> None:
-        if number < len(self._criteria):
-            order, criterion = list(ANSWER_TEXTS), self._criteria[number]
-            self._on_answer(criterion, order[(order.index(self._answers.get(criterion)) + 1) % len(order)])
 
 
 class ChecklistEditor:

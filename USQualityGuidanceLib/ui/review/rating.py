@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsqgError
-from USQualityGuidanceLib.review.actions import Answer, Role, Verdict
+from USQualityGuidanceLib.review.actions import Role, Verdict
 from USQualityGuidanceLib.review.ratings import ClipRatings
 from USQualityGuidanceLib.review.sitting import Sitting
 from USQualityGuidanceLib.ui.common.qt import connect, get, qt
 from USQualityGuidanceLib.ui.common.widgets import Notice, button, column, group, label, row
-from USQualityGuidanceLib.ui.review.checklist import ANSWER_TEXTS, KEYED_CRITERIA, ChecklistAnswers
+from USQualityGuidanceLib.ui.review.checklist import ANSWER_TEXTS, KEYED_CRITERIA, ChecklistAnswers, next_answer
+from USQualityGuidanceLib.ui.review.type_ahead import TypeAhead
 from USQualityGuidanceLib.ui.review.viewing import ClipViewing
 from USQualityGuidanceLib.ui.workspace import Workspace
 
@@ -26,7 +27,9 @@ _VERDICT_STYLE = (
 class RatingPage:
     def __init__(self, workspace: Workspace, on_stop: Callable[[], Any]) -> None:
         self.sitting: Sitting | None = None
+        self._on_stop, self._stopping = on_stop, False
         self.viewing = ClipViewing(workspace)
+        self.type_ahead = TypeAhead(lambda: not self.viewing.ready and not self.viewing.error)
         self.viewing.changed.connect(self._show_clip_state)
         self.viewing.marks.edited.connect(self._save_marks)
         self._keys: list[tuple[str, Callable[[], Any], bool]] = []
@@ -43,7 +46,7 @@ class RatingPage:
             own.setCheckable(True)
             own.setStyleSheet(_VERDICT_STYLE)
         self.checklist = ChecklistAnswers(self._answer)
-        self._keys += [(str(n + 1), partial(self.checklist.press, n), False) for n in range(KEYED_CRITERIA)]
+        self._keys += [(str(n + 1), partial(self._answer, n), False) for n in range(KEYED_CRITERIA)]
         self.comment = qt.QLineEdit()
         self.comment.setPlaceholderText("Comment (C); Return saves it")
         connect(self.comment.editingFinished, self._save_comment)
@@ -51,7 +54,7 @@ class RatingPage:
         self._keys.append(("C", lambda: self.comment.setFocus(), False))
         self._originals_group = group("The raters said", self.originals)
         self.widget = column(
-            row(self.heading, self._keyed("Stop", "Q", on_stop)),
+            row(self.heading, self._keyed("Stop", "Q", self._stop)),
             self.who,
             self._bar,
             row(*self.verdict_buttons.values()),
@@ -77,7 +80,7 @@ class RatingPage:
             connect(shortcut.activated, slot)
 
     def begin(self, sitting: Sitting, criteria: tuple[str, ...]) -> None:
-        self.sitting = sitting
+        self.sitting, self._stopping = sitting, False
         self.checklist.set_criteria(criteria)
         self._originals_group.setVisible(sitting.role == Role.ADJUDICATOR)
         doing = "Adjudicating" if sitting.role == Role.ADJUDICATOR else "Rating"
@@ -90,8 +93,12 @@ class RatingPage:
         self.widget.setFocus()
 
     def end(self) -> bool:
-        """False if the comment being typed could not be saved."""
-        saved = self._save_comment()
+        """False if the comment being typed, or a key that was waiting for its clip, could not be saved."""
+        self._save_comment()
+        saved = not get(self.comment, "modified") and not self.type_ahead
+        if self.type_ahead:
+            self.notice.warn("The last keys were not saved: their clip had not appeared.")
+            self.type_ahead.clear()
         self.sitting = None
         self.comment.setText("")
         self.viewing.end()
@@ -120,9 +127,33 @@ class RatingPage:
         result.setMinimumWidth(1)
         return result
 
+    def _stop(self) -> None:
+        """After the keys that are waiting, unless it is asked for twice."""
+
+        def stop() -> bool:
+            self._on_stop()
+            return True
+
+        if self._stopping and self.type_ahead:
+            stop()
+        else:
+            self._stopping = True
+            self.type_ahead.press(stop)
+
     def _save_comment(self) -> bool:
+        """False if it could not be saved. Behind keys that are waiting, it waits too."""
+        if not get(self.comment, "modified"):
+            return True
         text = str(get(self.comment, "text")).strip()
-        return self._attempt(lambda sitting: sitting.comment(text))
+
+        def save() -> bool:
+            saved = self._attempt(lambda sitting: sitting.comment(text))
+            self.comment.setModified(not saved)
+            return saved
+
+        self.comment.setModified(False)
+        self.type_ahead.press(save)
+        return not get(self.comment, "modified")
 
     def _attempt(self, change: Callable[[Sitting], Any]) -> bool:
         if self.sitting is None:
@@ -134,30 +165,43 @@ class RatingPage:
             return False
         return True
 
-    def _act(self, change: Callable[[Sitting], Any]) -> None:
+    def _act(self, change: Callable[[Sitting], Any], *, needs_clip: bool = False) -> None:
         """A comment that is still being typed is saved first, and holds up the rest if it cannot be."""
+
+        def act() -> bool:
+            if needs_clip and not self.viewing.ready:
+                later = " Nor were the keys pressed after this one." if self.type_ahead else ""
+                self.notice.warn(f"Not rated: the clip cannot be shown.{later}")
+                done = False
+            else:
+                done = self._attempt(change)
+            self._show()
+            return done
+
         self.notice.say(_NO_NEWS)
         if self._save_comment():
-            self._attempt(change)
-            self._show()
             self.widget.setFocus()
-        else:
-            self._show_verdict()
+            self.type_ahead.press(act, needs_clip=needs_clip)
+            if self.type_ahead:
+                self.notice.say(f"Waiting for the clip, with {len(self.type_ahead)} key(s) to save.")
+        self._show_verdict()
 
     def _give(self, verdict: Verdict) -> None:
         def give(sitting: Sitting) -> None:
-            if not self.viewing.ready:
-                self.notice.warn("Not rated: the clip is not on show.")
-                return
             number = sitting.position + 1
             sitting.give_verdict(verdict)
             finished = " Every clip is done." if sitting.done == len(sitting.clips) else ""
             self.notice.say(f"Saved clip {number}: {verdict}.{finished}")
 
-        self._act(give)
+        self._act(give, needs_clip=True)
 
-    def _answer(self, criterion: str, answer: Answer | None) -> None:
-        self._act(lambda sitting: sitting.answer(criterion, answer) if self.viewing.ready else None)
+    def _answer(self, number: int) -> None:
+        def answer(sitting: Sitting) -> None:
+            if number < len(self.checklist.criteria):
+                criterion = self.checklist.criteria[number]
+                sitting.answer(criterion, next_answer(sitting.rating.criteria.get(criterion)))
+
+        self._act(answer, needs_clip=True)
 
     def _step(self, count: int) -> None:
         self._act(lambda sitting: sitting.step(count))
@@ -188,7 +232,8 @@ class RatingPage:
         self._bar.setValue(sitting.done)
         self._show_verdict()
         self.checklist.show(sitting.rating.criteria)
-        self.comment.setText(sitting.rating.comment)
+        if not get(self.comment, "modified"):
+            self.comment.setText(sitting.rating.comment)
         self.originals.setText(_describe(sitting.originals.get(sitting.clip, ClipRatings())))
         self.viewing.follow()
 
@@ -200,6 +245,7 @@ class RatingPage:
         (self.clip_notice.warn if self.viewing.error else self.clip_notice.say)(
             self.viewing.error or self.viewing.source
         )
+        self.type_ahead.run()
 
 
 def _describe(clip: ClipRatings) -> str:
