@@ -48,6 +48,10 @@ class ClipScore:
     """The plane that the clip was judged as; `other` for a view that is none of the protocol's."""
     failed: tuple[str, ...] = ()
     """The criteria missed, the one to mend first at the front."""
+    shortfall: float | None = None
+    """How far a flagged clip is past the limit: at 1, as far again as the limit is from a typical good clip."""
+    between: str = ""
+    """Another plane that the clip may as well be, where its name is not sure."""
     gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
 
 

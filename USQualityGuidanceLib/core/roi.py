@@ -7,6 +7,8 @@ import numpy as np
 
 from USQualityGuidanceLib.core.types import Points
 
+type Anatomy = Literal["", "skull", "trunk", "femur"]
+
 
 @dataclass(frozen=True)
 class Roi:
@@ -20,6 +22,8 @@ class Roi:
     angle_deg: float = 0.0
     """From the column axis towards the row axis."""
     shape: Literal["ellipse", "sector"] = "ellipse"
+    anatomy: Anatomy = ""
+    """What the finder took it for. Empty for a sector, and for an ellipse that a user drew."""
 
     def unit_to_image(self) -> Points:
         """The (2, 3) map from the square [-1, 1] x [-1, 1] around the region to (column, row)."""

@@ -11,5 +11,6 @@ class State(StrEnum):
     UNTIMED = "untimed"
     DOPPLER = "doppler"
     NO_IMAGES = "no_images"
+    OTHER_VIEW = "other_view"
     UNKNOWN = "unknown"
     ERROR = "error"

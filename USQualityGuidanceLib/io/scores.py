@@ -11,7 +11,7 @@ from USQualityGuidanceLib.io.tables import Row, TableWriter, open_table
 
 _FIRST = ("source", "first_frame", "last_frame", "start_s", "end_s", "state", "anomaly", "quality", "flagged", "model")
 COLUMNS = (*_FIRST, *(field.name for field in fields(ClipScore) if field.name not in (*_FIRST, "gaze")))
-_DECIMALS = {"start_s": 6, "end_s": 6, "anomaly": 8, "quality": 3}
+_DECIMALS = {"start_s": 6, "end_s": 6, "anomaly": 8, "quality": 3, "shortfall": 3}
 
 
 class ScoresWriter(TableWriter):
@@ -56,6 +56,8 @@ def read_scores(path: AnyPath) -> Iterator[ClipScore]:
                 nearest_example=row.text("nearest_example"),
                 plane=row.text("plane"),
                 failed=tuple(row.text("failed").split()),
+                shortfall=row.number("shortfall"),
+                between=row.text("between"),
             )
 
 

@@ -1,5 +1,7 @@
 """Finds the region of interest, and cuts it out. Training, files and streams all use these functions."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -57,7 +59,7 @@ def head_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
     overlap = area * scale.prod() / max(np.pi * roi.half_width * roi.half_height, 1.0)
     if not (_LEAST_ELLIPSE_OVERLAP < overlap < 1.1 and roi.half_width < 2 * roi.half_height):
         return None
-    return roi
+    return replace(roi, anatomy="skull")
 
 
 def imaged_sector(small: GreyImage, frame_shape: tuple[int, ...]) -> Roi | None:

@@ -39,6 +39,9 @@ class QualityModel(ABC):
         self.shipped = bool(bundle.metadata.get("shipped"))
         self.simulated = bool(bundle.metadata.get("simulated"))
         """Whether it learned from simulated scans."""
+        plane = bundle.metadata.get("plane", self.name if self.shipped else "")
+        self.planes: tuple[str, ...] = (str(plane),) if plane else ()
+        """What it judges, in an exam's order. Empty for a user's model whose plane has no name."""
 
     @staticmethod
     def load(name_or_folder: AnyPath = DEFAULT_MODEL, threads: int = 0) -> "QualityModel":
