@@ -27,7 +27,7 @@ def test_every_tab_opens_with_nothing_installed_and_one_click_installs_all_but_s
     assert "Scoring was not tested" in seen["self_test"]
     (asked,) = seen["pip"]
     assert {"onnxruntime", "opencv-python-headless", "faiss-cpu", "av"} <= {line.split(">=")[0] for line in asked}
-    for name in ("numpy", "vtk", "scipy"):
+    for name in ("numpy", "vtk", "scipy", "pydicom"):
         assert [line for line in asked if line.startswith(name)] == [f"{name}=={version(name)}"]
     assert not any(line.startswith(("torch", "monai")) for line in asked)
 

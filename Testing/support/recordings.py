@@ -7,8 +7,10 @@ from io import BytesIO
 
 import av
 import numpy as np
+import pydicom
 from PIL import Image
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 
 
@@ -66,22 +68,32 @@ def write_nrrd(path, array, kinds, *lines):
     return path
 
 
-def write_dicom(path, frames, photometric="MONOCHROME2", *, regions=(), **elements):
-    """`frames` are grey or RGB. YBR_FULL_422 is stored as JPEG. A region is (format, type, x0, y0, x1, y1, mm)."""
+def write_dicom(path, frames, photometric="MONOCHROME2", *, regions=(), syntax=None, fragments=None, **elements):
+    """`frames` are grey or RGB, and `fragments` take their place as compressed pixels. Without those, YBR_FULL_422 is
+    stored as JPEG. A region is (format, type, x0, y0, x1, y1, mm). This runs on pydicom 2 and 3."""
+    if photometric == "YBR_FULL_422" and syntax is None:
+        syntax, fragments = uid.JPEGBaseline8Bit, [as_jpeg(frame) for frame in frames]
     dataset = Dataset()
-    dataset.file_meta = FileMetaDataset()
+    dataset.preamble, dataset.file_meta = bytes(128), FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = syntax or uid.ExplicitVRLittleEndian
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.UltrasoundMultiFrameImageStorage, "1.2.3.4"
     dataset.Modality = "US"
-    dataset.set_pixel_data(frames, "RGB" if frames.ndim == 4 else photometric, 8 * frames.itemsize)
-    if photometric == "YBR_FULL_422":
-        dataset.PhotometricInterpretation = photometric
-        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
-        dataset.PixelData = encapsulate([_jpeg(frame) for frame in frames], has_bot=False)
+    dataset.NumberOfFrames, dataset.Rows, dataset.Columns = frames.shape[:3]
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, photometric
+    if frames.ndim == 4:
+        dataset.SamplesPerPixel, dataset.PlanarConfiguration = 3, 0
+        dataset.PhotometricInterpretation = photometric.replace("MONOCHROME2", "RGB")
+    dataset.BitsAllocated = dataset.BitsStored = 8 * frames.itemsize
+    dataset.HighBit, dataset.PixelRepresentation = dataset.BitsStored - 1, int(frames.dtype.kind == "i")
+    dataset.add_new("PixelData", "OB", encapsulate(fragments, has_bot=False) if fragments else frames.tobytes())
+    dataset["PixelData"].is_undefined_length = bool(fragments)
     if regions:
         dataset.SequenceOfUltrasoundRegions = [_region(*region) for region in regions]
     dataset.update(elements)
     path.parent.mkdir(parents=True, exist_ok=True)
-    dataset.save_as(path, enforce_file_format=True)
+    if pydicom.__version_info__[0] == "2":
+        dataset.is_little_endian, dataset.is_implicit_VR = True, syntax == uid.ImplicitVRLittleEndian
+    dataset.save_as(path)
     return path
 
 
@@ -104,9 +116,9 @@ def as_rgb(grey):
     return np.repeat(grey[..., None], 3, axis=-1)
 
 
-def _jpeg(frame):
+def as_jpeg(frame, subsampling="4:2:2", **options):
     encoded = BytesIO()
-    Image.fromarray(frame).save(encoded, "JPEG", quality=98, subsampling="4:2:2")
+    Image.fromarray(frame).save(encoded, "JPEG", quality=98, subsampling=subsampling, **options)
     return encoded.getvalue()
 
 

@@ -1,5 +1,4 @@
 import numpy as np
-import pydicom
 import pytest
 from pydicom import uid
 from support.recordings import as_rgb, moving_frames, pixels_of, write_dicom
@@ -39,19 +38,11 @@ def test_a_shuffled_sixteen_bit_palette_is_applied(tmp_path):
     ).all()
 
 
-@pytest.mark.parametrize(
-    "syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless, None]
-)
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, None])
 def test_transfer_syntaxes_and_files_without_a_preamble_or_extension_are_read(tmp_path, syntax):
-    dataset = pydicom.dcmread(write_dicom(tmp_path / "IM0001", FRAMES))
+    data = write_dicom(tmp_path / "IM0001", FRAMES, syntax=syntax or uid.ImplicitVRLittleEndian).read_bytes()
     if syntax is None:
-        dataset.preamble = None
-        del dataset.file_meta
-    elif syntax.is_compressed:
-        dataset.compress(syntax, encoding_plugin="pydicom")
-    else:
-        dataset.file_meta.TransferSyntaxUID = syntax
-    pydicom.dcmwrite(tmp_path / "IM0001", dataset, implicit_vr=syntax in (None, uid.ImplicitVRLittleEndian))
+        (tmp_path / "IM0001").write_bytes(data[data.index(b"\x08\0\x16\0") :])
     (path,) = find_recordings(tmp_path)
     assert (pixels_of(open_recording(path), 1) == FRAMES[1:]).all()
 

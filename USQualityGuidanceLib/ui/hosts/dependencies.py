@@ -5,8 +5,8 @@ import re
 
 from USQualityGuidanceLib.core.resources import resource_path
 
-_SLICERS_OWN = ("numpy", "scipy", "pillow", "vtk")
-"""Slicer's compiled code is built against these, so they are never replaced."""
+_SLICERS_OWN = ("numpy", "scipy", "pillow", "pydicom", "vtk")
+"""Slicer's own code is built against these, so they are never replaced."""
 _STAND_INS = {"opencv-python-headless": ("opencv-python", "opencv-contrib-python", "opencv-contrib-python-headless")}
 """Other extensions install these. They provide the same module, and two of them at once break each other."""
 

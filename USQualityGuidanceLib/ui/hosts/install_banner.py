@@ -10,7 +10,6 @@ from USQualityGuidanceLib.ui.hosts.host import Host
 class InstallBanner:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._replaces_pydicom = any(line.startswith("pydicom") for line in missing_requirements())
         self.notice = Notice()
         tip = "Downloads them from PyPI. Slicer's NumPy and VTK stay as they are."
         self.button = button("Install the packages", self._install, tip, primary=True)
@@ -19,14 +18,8 @@ class InstallBanner:
 
     def _refresh(self) -> None:
         names = [line.partition(">=")[0] for line in missing_requirements()]
-        text = f"Opening files and running models need these Python packages: {', '.join(names)}."
-        if self._replaces_pydicom:
-            text += " Slicer's pydicom 2 will give way to version 3, which Slicer itself has from 5.12."
         if names:
-            self.notice.warn(text)
-        elif self._replaces_pydicom:
-            self.button.setVisible(False)
-            self.notice.say("Installed. Restart Slicer before you use its DICOM module.")
+            self.notice.warn(f"Opening files and running models need these Python packages: {', '.join(names)}.")
         else:
             self.widget.setVisible(False)
 
