@@ -115,7 +115,7 @@ def test_changed_pixels_or_another_model_are_scored_again(archive, tmp_path, ope
     os.utime(archive / "a.raw", (5, 5))
     audit(archive, tmp_path / "out")
     assert opened == ["a.mhd"]
-    audit(archive, tmp_path / "out", model="abdomen")
+    audit(archive, tmp_path / "out", model="abdomen", overwrite=True)
     assert len(opened) == 6 and {clip.model for clip in read_scores(tmp_path / "out" / "scores.csv")} == {"abdomen"}
 
 
@@ -132,7 +132,8 @@ def test_a_manifest_labels_files_or_chooses_them(archive, tmp_path):
     labelled = audit(archive, tmp_path / "out", manifest=manifest).files
     assert [file.subject for file in labelled if file.operator == "Op. 1"] == ["S1", "S1"]
     assert "not in the manifest" in labelled[0].problems
-    assert [file.error for file in audit([], tmp_path / "out", manifest=manifest).files] == [None, None, "no such file"]
+    chosen = audit([], tmp_path / "chosen", manifest=manifest).files
+    assert [file.error for file in chosen] == [None, None, "no such file"]
     with pytest.raises(UsageError, match="lists none"):
         audit(archive / "still.png", tmp_path / "out", manifest=manifest)
     manifest.write_text("path,subject\nstill.png,S1\nstill.png,S2\n")

@@ -4,9 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.cli.training_options import needing_train_extra
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import QUALITY_EVALUATION
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
+from USQualityGuidanceLib.pipeline.quality.good_examples import describe_examples
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
 
@@ -20,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", **many, metavar="M", help=f"shipped names or bundles, side by side (default: {DEFAULT_MODEL})"
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the tables, pictures and report")
+    add_overwrite(parser, "an evaluation")
     parser.add_argument("--fps", type=float, metavar="N", help="the frame rate of files that have no timing")
 
 
@@ -33,9 +38,16 @@ def run(args: argparse.Namespace) -> int:
     names = [model.name for model in loaded.values()]
     models = {model.name if names.count(model.name) == 1 else given: model for given, model in loaded.items()}
     classes, unopened = gather_classes(args.good, args.bad, args.fps)
+    origin = {
+        "models": [model.digest for model in models.values()],
+        "clips": [(labelled.bad, describe_examples(labelled.examples)) for labelled in classes],
+    }
+    output = Output(args.out, QUALITY_EVALUATION, origin, overwrite=args.overwrite)
     with progress_bar() as progress:
         evaluation = evaluate(models, classes, progress, unopened)
-    for table in write_report(evaluation, args.out):
+    with output.writing() as folder:
+        tables = write_report(evaluation, folder)
+    for table in tables:
         print(table.markdown(), end="\n\n")
     left_out = [f"Left out {problem}" for problem in evaluation.problems]
     print(*evaluation.notes, *left_out, args.out / "report.html", sep="\n")

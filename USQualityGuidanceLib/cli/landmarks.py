@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.coverage import gaps_mm
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL
@@ -12,7 +13,14 @@ from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.storage import is_set, load_set, shipped_sets
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.guidance.landmarks import PAIR_COLUMNS, landmarks, read_point_pairs, write_set
+from USQualityGuidanceLib.pipeline.guidance.landmarks import (
+    PAIR_COLUMNS,
+    check_set_folder,
+    is_edit,
+    landmarks,
+    read_point_pairs,
+    write_set,
+)
 
 
 def _target(text: str) -> tuple[str, int | tuple[str, int]]:
@@ -28,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="+", metavar="PATH", help="tracked recordings, folders of them, or a set to edit"
     )
     parser.add_argument("--out", required=True, type=Path, metavar="SET", help="the set's folder")
+    add_overwrite(parser, "a landmark set")
     parser.add_argument("--count", type=int, metavar="N", help="how many landmarks; by default, as many as help")
     parser.add_argument("--model", metavar="M", help="a guidance bundle; by default the shipped one")
     parser.add_argument("--config", metavar="XML", help="a PLUS configuration with the probe's calibration")
@@ -45,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     placement = fit_placement(*read_point_pairs(args.place)) if args.place else None
     first = args.paths[0]
+    check_set_folder(args.out)
     if len(args.paths) == 1 and (is_set(first) or (first in shipped_sets() and not Path(first).exists())):
         made = _edited(args)
     else:
@@ -54,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     if placement is not None:
         made = made.moved(placement[0])
         print(f"Placed on the model; the point pairs are left {placement[1]:.1f} mm apart.")
-    write_set(made, args.out)
+    write_set(made, args.out, overwrite=args.overwrite or is_edit(first, args.out))
     print(f"{args.out}: {len(made)} landmarks, typically {np.median(gaps_mm(made)):.1f} mm apart; see coverage.png")
     if args.count and len(made) < args.count:
         print(f"The recordings have only {len(made)} usable frames.")

@@ -5,10 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import POSES
 from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
+from USQualityGuidanceLib.io.fingerprints import file_fingerprint, fingerprint
 from USQualityGuidanceLib.io.poses import write_poses
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.io.readers import open_recording
@@ -19,6 +23,7 @@ from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, op
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help="a recording")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="the folder for poses.csv")
+    add_overwrite(parser, "a table of poses")
     parser.add_argument("--landmarks", default=DEFAULT_SET, metavar="SET", help="head (default), phantom or a folder")
     parser.add_argument("--target", metavar="NAME", help="also write directions.csv, to this plane of the set")
     parser.add_argument("--model", metavar="M", help="where the set's guidance model is, if it has moved")
@@ -30,6 +35,12 @@ def run(args: argparse.Namespace) -> int:
     recording = open_recording(args.path, fps=args.fps, config=args.config)
     locator, info = open_locator(args.landmarks, args.model), recording.info
     target = None if args.target is None else locator.landmarks.target(args.target)
+    origin = {
+        "recording": fingerprint(recording),
+        "landmark set": [locator.landmarks.stamp, locator.landmarks.image_to_model],
+        "calibration": file_fingerprint(args.config),
+    }
+    output = Output(args.out, POSES, origin, overwrite=args.overwrite)
     states: Counter[State] = Counter()
     advice = []
 
@@ -43,13 +54,12 @@ def run(args: argparse.Namespace) -> int:
                 )
             yield pose
 
-    with progress_bar() as progress:
+    with output.writing() as folder, progress_bar() as progress:
         poses = noted(locate_recording(recording, locator, progress))
-        write_poses(args.out / "poses.csv", poses, simulated=info.simulated or locator.landmarks.simulated)
-    if target is not None:
-        write_table(
-            args.out / "directions.csv", ("frame", "distance_mm", "angle_deg", "directions", "simulated"), advice
-        )
+        write_poses(folder / "poses.csv", poses, simulated=info.simulated or locator.landmarks.simulated)
+        if target is not None:
+            columns = ("frame", "distance_mm", "angle_deg", "directions", "simulated")
+            write_table(folder / "directions.csv", columns, advice)
     print(f"{args.out / 'poses.csv'}: {', '.join(f'{count} {state}' for state, count in states.most_common())}")
     if info.frames > 1 and info.duration_s is None:
         print("The file has no frame times, so each frame was located alone. Give --fps to filter over time.")

@@ -2,6 +2,7 @@
 
 import argparse
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.review import verbs as review_verbs
 from USQualityGuidanceLib.review.checklist import PLANE_CRITERIA
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     export = step("export", "write de-identified CSV and JSON tables, with a data dictionary", _export)
     export.add_argument("--out", required=True, metavar="DIR")
+    add_overwrite(export, "an export")
     export.add_argument("--free-text", action="store_true", help="add comments and typed criteria; they can hold names")
 
     retrain = step("retrain", "learn a model from the accepted clips, and compare it with the old one", _retrain)
@@ -81,7 +83,9 @@ def _agreement(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
-    print(*review_verbs.review_export(args.review, args.out, free_text=args.free_text), sep="\n")
+    print(
+        *review_verbs.review_export(args.review, args.out, free_text=args.free_text, overwrite=args.overwrite), sep="\n"
+    )
     return 0
 
 

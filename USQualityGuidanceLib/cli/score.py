@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.io.audit_record import REPORT, SCORES
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="*", metavar="PATH", help="recordings or folders (default: the manifest's files)"
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="for the results; use it again to resume")
+    add_overwrite(parser, "an audit")
     parser.add_argument(
         "--model", default=DEFAULT_MODEL, metavar="M", help="a shipped name or a bundle's folder (default: %(default)s)"
     )
@@ -30,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     promise_no_faiss()
-    options = {name: getattr(args, name) for name in ("model", "fps", "manifest", "jobs", "scheduler", "frames")}
+    options = {
+        name: getattr(args, name) for name in ("model", "fps", "manifest", "jobs", "scheduler", "frames", "overwrite")
+    }
     try:
         with progress_bar() as progress:
             result = audit(args.paths, args.out, progress=progress, **options)

@@ -2,6 +2,7 @@
 
 import argparse
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.cli.training_options import add_training_options, needing_train_extra, schedule_of
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL
@@ -13,6 +14,7 @@ METHODS = ("compact", "transformer-vlad", "netvlad", "vit-vlad", "transformer-ma
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="tracked recordings, folders of them, or a manifest")
     parser.add_argument("--out", required=True, metavar="BUNDLE", help="a new folder for the model")
+    add_overwrite(parser, "a guidance model")
     parser.add_argument("--method", choices=METHODS, default="compact", help="compact adapts the shipped model")
     parser.add_argument("--model", metavar="M", help="the compact bundle to start from; by default the shipped one")
     parser.add_argument("--preset", choices=("reduced", "paper"), help="the size of the paper's methods (reduced)")
@@ -30,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     choices = (args.method, args.preset or "reduced", args.loss or "triplet", args.model or DEFAULT_MODEL)
     job = Job(*choices, schedule_of(args))
     with progress_bar() as progress:
-        bundle = train_guidance(find_sweeps(args.paths, args.config), args.out, job, progress)
+        bundle = train_guidance(find_sweeps(args.paths, args.config), args.out, job, progress, overwrite=args.overwrite)
     if bundle is None:
         return 0
     facts = bundle.metadata["training"]

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.cli.training_options import OPTIONS, add_training_options, needing_train_extra, schedule_of
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.progress import progress_bar
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "good", nargs="+", type=Path, metavar="GOOD", help="good clips or stills, folders, or a manifest"
     )
     parser.add_argument("--out", required=True, type=Path, metavar="BUNDLE", help="the folder to write the model to")
+    add_overwrite(parser, "a quality model")
     parser.add_argument("--method", choices=["memory", "reconstruction"], default="memory", type=str.lower)
     parser.add_argument("--roi", type=Path, metavar="BUNDLE", help="your own region of interest, from usqg train roi")
     parser.add_argument("--fps", type=float, metavar="N", help="the frame rate of files that have no timing")
@@ -44,7 +46,13 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--{given[0]} is for --method reconstruction: the default method trains no network")
     with progress_bar() as progress:
         report = train_quality(
-            args.good, args.out, fps=args.fps, roi=args.roi, false_flag_rate=args.false_flag_rate, progress=progress
+            args.good,
+            args.out,
+            fps=args.fps,
+            roi=args.roi,
+            false_flag_rate=args.false_flag_rate,
+            overwrite=args.overwrite,
+            progress=progress,
         )
     print(report)
     return 1 if report.problems else 0
@@ -62,7 +70,7 @@ def _train_reconstruction(args: argparse.Namespace) -> int:
     examples, failed = gather_examples(args.good, args.fps)
     with progress_bar() as progress:
         options = {"roi": args.roi, "false_flag_rate": args.false_flag_rate, "progress": progress, "failed": failed}
-        report = fit_reconstruction(examples, args.out, settings, schedule, **options)
+        report = fit_reconstruction(examples, args.out, settings, schedule, overwrite=args.overwrite, **options)
     if processes.rank() == 0:
         print(f"Preset: {preset}.\n{report}")
     # torchrun ends every process when one fails, which could cut the first one short as it writes the bundle.

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.cli.training_options import add_training_options, needing_train_extra, schedule_of
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.progress import progress_bar
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder of images and their masks (x.png and x_mask.png), or a table with a path and a mask or ellipse",
     )
     parser.add_argument("--out", required=True, type=Path, metavar="BUNDLE", help="the folder to write the model to")
+    add_overwrite(parser, "a region-of-interest model")
     parser.add_argument(
         "--network",
         choices=["unet", "transformer"],
@@ -49,7 +51,9 @@ def run(args: argparse.Namespace) -> int:
                 f"none of the {unlabelled} images has an outline: put x_mask.png beside each x.png, or give a table "
                 "with the columns path and mask, or path, centre_x, centre_y, width, height and angle_deg"
             )
-        report = fit_roi(outlines, args.out, args.network, PRESETS[preset].roi_width, schedule, progress)
+        report = fit_roi(
+            outlines, args.out, args.network, PRESETS[preset].roi_width, schedule, progress, overwrite=args.overwrite
+        )
     if report is None:
         return 0
     print(report)

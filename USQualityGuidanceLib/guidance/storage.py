@@ -1,6 +1,5 @@
 """A landmark set as a folder: `landmarks.csv`, `set.json` and `descriptors.safetensors`."""
 
-import json
 import os
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,9 +11,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.guidance.descriptor import NETWORK_FILE, TASK
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
@@ -25,7 +26,6 @@ from USQualityGuidanceLib.io.bundle import open_bundle, write_bundle
 from USQualityGuidanceLib.io.poses import matrix_of
 from USQualityGuidanceLib.io.tables import open_table, write_table
 
-FORMAT_VERSION = 1
 DEFAULT_SET = "head"
 _MODEL = "model"
 _PLAIN_FACTS = ("stamp", "mirrored", "placed", "simulated", "head_error_mm")
@@ -33,6 +33,7 @@ _TABLE, _FACTS, _ARRAYS = "landmarks.csv", "set.json", "descriptors.safetensors"
 
 
 def is_set(folder: AnyPath) -> bool:
+    settle(folder)
     return Path(folder, _FACTS).is_file()
 
 
@@ -40,14 +41,12 @@ def shipped_sets() -> list[str]:
     return sorted(path.parent.name for path in resource_path("Landmarks").glob(f"*/{_FACTS}"))
 
 
-def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = True) -> None:
-    """Replaces a set that is there, once all of the new one is written.
+def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = True, home: Path | None = None) -> None:
+    """Writes the files to `folder`. `home` is where they will lie, if they are to be moved.
 
     A shipped model is copied into the set, so that the set outlives the release. A user's own bundle stays where it is.
     """
     folder, views = Path(folder), landmarks.views
-    if (folder / _TABLE).exists() and not is_set(folder):
-        raise UsageError(f"{folder} holds a {_TABLE} that is not a landmark set's: choose another folder")
     arrays = {
         "shapes": landmarks.shapes.astype(np.int32),
         "landmark": views.landmark,
@@ -61,7 +60,6 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = Tru
         **{name: values.astype(np.float16) for name, values in asdict(landmarks.metric).items()},
     }
     facts = {
-        "format_version": FORMAT_VERSION,
         **{name: getattr(landmarks, name) for name in ("model", "kinds", *_PLAIN_FACTS)},
         "window": landmarks.window,
         "targets": [
@@ -77,15 +75,14 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = Tru
         facts["carries_model"] = True
     elif os.path.isabs(landmarks.model):
         with suppress(ValueError):  # Windows has no relative path to another drive.
-            facts["model_from_here"] = Path(os.path.relpath(landmarks.model, folder.resolve())).as_posix()
+            facts["model_from_here"] = Path(os.path.relpath(landmarks.model, (home or folder).resolve())).as_posix()
     # A millionth of a millimetre a pixel, and a thousandth at the origin.
     rounded = np.concatenate(
         [landmarks.image_to_model[..., :3].round(6), landmarks.image_to_model[..., 3:].round(3)], 2
     )
-    with replacing(folder / _FACTS) as facts_path, replacing(folder / _ARRAYS) as arrays_path:
-        facts_path.write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
-        arrays_path.write_bytes(save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
-        write_table(folder / _TABLE, ("id", "image_to_model"), enumerate(rounded))
+    write_table(folder / _TABLE, ("id", "image_to_model"), enumerate(rounded))
+    (folder / _ARRAYS).write_bytes(save({name: np.ascontiguousarray(values) for name, values in arrays.items()}))
+    documents.LANDMARK_SET.write(folder / _FACTS, facts)
 
 
 def load_set(name_or_folder: AnyPath = DEFAULT_SET) -> LandmarkSet:
@@ -95,9 +92,7 @@ def load_set(name_or_folder: AnyPath = DEFAULT_SET) -> LandmarkSet:
         shipped = ", ".join(shipped_sets())
         raise UsageError(f"{name_or_folder}: neither a landmark set's folder nor a shipped set ({shipped})")
     try:
-        facts = json.loads((folder / _FACTS).read_bytes())
-        if facts["format_version"] > FORMAT_VERSION:
-            raise InputError(folder, f"landmark set format {facts['format_version']} needs a newer USQualityGuidance")
+        facts = documents.LANDMARK_SET.read(folder / _FACTS, dict)
         return _assemble(folder.resolve(), facts, load_file(folder / _ARRAYS))
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(folder, f"the landmark set is damaged ({type(error).__name__}: {error})") from error

@@ -1,15 +1,14 @@
 """`audit.json` and `files.csv`: what an audit knows of each file, beside its clips in `scores.csv`."""
 
-import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.tables import write_table
 
-FORMAT_VERSION = 1
 RECORD, FILES, SCORES, REPORT = "audit.json", "files.csv", "scores.csv", "report.html"
 
 
@@ -82,23 +81,20 @@ def write_audit(audit: Audit) -> None:
     columns = [field.name for field in fields(AuditedFile) if field.name != "path"]
     write_table(audit.folder / FILES, columns, (file | {"problems": " | ".join(file["problems"])} for file in files))
     about = {key: getattr(audit, key) for key in ("model", "model_location", "model_digest")}
-    with replacing(audit.folder / RECORD) as temporary:
-        temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **about, "files": files}), encoding="ascii")
+    documents.AUDIT.write(audit.folder / RECORD, {**about, "files": files})
 
 
 def is_audit(folder: AnyPath) -> bool:
+    settle(folder)
     return Path(folder, RECORD).is_file()
 
 
 def read_audit(folder: AnyPath) -> Audit:
-    path = Path(folder, RECORD)
     if not is_audit(folder):
         raise InputError(folder, f"is not a finished audit: it has no {RECORD}")
-    try:
-        record = json.loads(path.read_bytes())
-        if record.pop("format_version") > FORMAT_VERSION:
-            raise InputError(path, "was written by a newer USQualityGuidance")
-        files = tuple(AuditedFile(**file | {"problems": tuple(file["problems"])}) for file in record.pop("files"))
-        return Audit(Path(folder), files=files, **record)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(path, f"is damaged ({error})") from error
+
+    def parse(record: documents.Fields) -> Audit:
+        files = tuple(AuditedFile(**file | {"problems": tuple(file["problems"])}) for file in record["files"])
+        return Audit(Path(folder), record["model"], record["model_location"], record["model_digest"], files)
+
+    return documents.AUDIT.read(Path(folder, RECORD), parse)

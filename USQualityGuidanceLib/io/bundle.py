@@ -1,6 +1,5 @@
 """Model bundles in MONAI's layout. Reading one never unpickles or evaluates anything."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath
 
-FORMAT_VERSION = 1
 _METADATA = Path("configs", "metadata.json")
 
 
@@ -49,6 +49,7 @@ def shipped_names(task: str) -> list[str]:
 
 def open_bundle(name_or_folder: AnyPath, task: str) -> Bundle:
     """A bundle's folder, or the name of a shipped one, checked to serve `task`."""
+    settle(name_or_folder)
     candidates = (Path(name_or_folder), resource_path("Models", str(name_or_folder).lower()))
     folder = next((path for path in candidates if (path / _METADATA).is_file()), None)
     if folder is None:
@@ -66,24 +67,18 @@ def write_bundle(
     """Writes each group of `arrays` as `models/<group>.safetensors`, then the metadata that makes it a bundle."""
     from safetensors.numpy import save
 
-    stamped = {"format_version": FORMAT_VERSION, "version": __version__, "task": task, **metadata}
+    stamped = documents.BUNDLE.stamped({"version": __version__, "task": task, **metadata})
     bundle = Bundle(Path(folder).resolve(), stamped)
     for name, group in arrays.items():
         with replacing(bundle.model_path(f"{name}.safetensors")) as path:
             path.write_bytes(save({key: value.copy(order="C") for key, value in group.items()}))
-    with replacing(bundle.folder / _METADATA) as path:
-        path.write_text(json.dumps(stamped, indent=1) + "\n", encoding="utf-8")
+    documents.BUNDLE.write(bundle.folder / _METADATA, stamped)
     return bundle
 
 
 def _read_metadata(folder: Path) -> dict[str, Any]:
     path = folder / _METADATA
     try:
-        metadata = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(path, f"not a bundle's metadata ({error})") from error
-    if not isinstance(metadata, dict) or not isinstance(metadata.get("format_version"), int):
-        raise InputError(path, "not a USQualityGuidance bundle: it has no format_version")
-    if metadata["format_version"] > FORMAT_VERSION:
-        raise InputError(path, f"bundle format {metadata['format_version']} needs a newer USQualityGuidance")
-    return metadata
+        return documents.BUNDLE.read(path, dict)
+    except OSError as error:
+        raise InputError(path, f"cannot be read ({error.strerror})") from error

@@ -1,14 +1,12 @@
 """`summary.json`, and the names of the other files in a live run's folder."""
 
-import json
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.types import AnyPath
 
-FORMAT_VERSION = 1
 SUMMARY, SCORES, POSES, DEBRIEF = "summary.json", "scores.csv", "poses.csv", "debrief.html"
 
 
@@ -64,22 +62,20 @@ class LiveSummary:
 
 
 def write_summary(folder: AnyPath, summary: LiveSummary) -> None:
-    with replacing(Path(folder, SUMMARY)) as temporary:
-        text = json.dumps({"format_version": FORMAT_VERSION, **asdict(summary)}, indent=1)
-        temporary.write_text(text + "\n", encoding="utf-8")
+    # Waiting for the disk during a run would hold up the frames behind this.
+    documents.LIVE_SUMMARY.write(Path(folder, SUMMARY), asdict(summary), durable=summary.finished)
 
 
 def read_summary(folder: AnyPath) -> LiveSummary:
     path = Path(folder, SUMMARY)
     if not path.is_file():
         raise InputError(folder, f"holds no {SUMMARY}, so it is not the folder of a live run")
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(path, f"its format, {stored['format_version']}, needs a newer USQualityGuidance")
-        values = {known.name: stored[known.name] for known in fields(LiveSummary)}
-        values["recordings"] = tuple(Part(**part) for part in values["recordings"])
-        values["problems"] = tuple(values["problems"])
-        return LiveSummary(**values)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(path, f"is not the summary of a live run ({type(error).__name__}: {error})") from error
+    return documents.LIVE_SUMMARY.read(path, _parse)
+
+
+def _parse(stored: documents.Fields) -> LiveSummary:
+    """A field that an earlier release did not write keeps its default."""
+    values = {known.name: stored[known.name] for known in fields(LiveSummary) if known.name in stored}
+    values["recordings"] = tuple(Part(**part) for part in stored["recordings"])
+    values["problems"] = tuple(stored["problems"])
+    return LiveSummary(**values)

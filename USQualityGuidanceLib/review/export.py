@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import EXPORT
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.tables import write_table
 from USQualityGuidanceLib.review.actions import Role
@@ -37,11 +39,16 @@ class _Pseudonyms:
         own = self._given.setdefault(kind, {})
         return own.setdefault(str(real), f"{kind}_{len(own) + 1}")
 
+    def first(self, kind: str) -> str | None:
+        return next(iter(self._given.get(kind, {})), None)
+
     def save(self) -> None:
         write_document(self._path, {"pseudonyms": self._given})
 
 
-def export_tables(folder: ReviewFolder, out: AnyPath, *, free_text: bool = False) -> list[Path]:
+def export_tables(
+    folder: ReviewFolder, out: AnyPath, *, free_text: bool = False, overwrite: bool = False
+) -> list[Path]:
     """Writes each table as CSV, their dictionary, and all of it as `review.json`. Returns the files."""
     target = Path(out).resolve()
     if folder.path.resolve().is_relative_to(target):
@@ -59,10 +66,13 @@ def export_tables(folder: ReviewFolder, out: AnyPath, *, free_text: bool = False
         for name, columns in TABLES.items()
         for column, (kind, meaning) in columns.items()
     ]
-    alias.save()
-    for name, table in tables.items():
-        write_table(target / f"{name}.csv", list(TABLES.get(name) or table[0]), table)
-    write_document(target / "review.json", {"has_free_text": free_text, **tables})
+    # The recording's hash keeps anyone who is given the export from testing guesses at the path against its digest.
+    origin = {"review": [folder.path.resolve(), alias.first("recording")]}
+    with Output(out, EXPORT, origin, overwrite=overwrite).writing() as new:
+        alias.save()
+        for name, table in tables.items():
+            write_table(new / f"{name}.csv", list(TABLES.get(name) or table[0]), table)
+        write_document(new / "review.json", {"has_free_text": free_text, **tables})
     return [*(target / f"{name}.csv" for name in tables), target / "review.json"]
 
 

@@ -6,16 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import GUIDANCE_MODEL
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
-from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, TASK, GuidanceModel
+from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel
 from USQualityGuidanceLib.io.bundle import Bundle
 from USQualityGuidanceLib.networks.transformer_vlad import settings_for
 from USQualityGuidanceTraining import loop, processes
 from USQualityGuidanceTraining.guidance import adaptation, vlad_training
 from USQualityGuidanceTraining.guidance.bundles import read_compact, write_compact, write_vlad
 from USQualityGuidanceTraining.guidance.sweeps import Sweep, TrackedImages, read_sweeps
-from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path
+from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
 
 DEFAULT_MINUTES = {"compact": 8.0, "reduced": 20.0, "paper": 600.0}
 
@@ -32,12 +33,13 @@ class Job:
     """Its budget, seed and device. The method sets the learning rate, and the budget if there is none."""
 
 
-def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Progress = no_progress) -> Bundle | None:
+def train_guidance(
+    sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Progress = no_progress, *, overwrite: bool = False
+) -> Bundle | None:
     """The same call after a kill goes on from the last checkpoint. Under `torchrun`, only the first process answers."""
     folder = Path(out).resolve()
-    check_destination(folder, TASK)
-    if (folder / "configs" / "metadata.json").exists():
-        raise UsageError(f"{folder} already holds a model, on which landmark sets may depend: choose another folder")
+    # No run counts as a repeat: it gives other weights, and landmark sets may depend on those that are there.
+    output = Output(out, GUIDANCE_MODEL, None, overwrite=overwrite)
     budgeted = job.schedule.minutes or job.schedule.steps
     minutes = (
         job.schedule.minutes if budgeted else DEFAULT_MINUTES["compact" if job.method == "compact" else job.preset]
@@ -60,9 +62,10 @@ def train_guidance(sweeps: Sequence[Sweep], out: AnyPath, job: Job, progress: Pr
         write, facts = partial(write_vlad, vlad), {"method": job.method, "loss": job.loss}
     if processes.rank():
         return None
-    bundle = write(folder, {**facts, **_facts(sweeps, data, job, budget)})
+    with output.writing() as new:
+        bundle = write(new, {**facts, **_facts(sweeps, data, job, budget)})
     checkpoint.unlink()
-    return bundle
+    return replace(bundle, folder=folder)
 
 
 def _checkpoint(folder: Path, job: Job, data: TrackedImages) -> Path:

@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError, UsqgError
 from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import QUALITY_MODEL
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.bundle import open_bundle, write_bundle
+from USQualityGuidanceLib.io.fingerprints import file_fingerprint
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.networks.reconstruction.export import Network, export_network
 from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
 from USQualityGuidanceLib.picture.finder import ROI_FILE, ROI_TASK, RoiFinder
-from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
+from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample, describe_examples
 from USQualityGuidanceLib.quality import backbone
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.model import TASK
@@ -30,7 +33,7 @@ from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Budget, Schedule
 from USQualityGuidanceTraining.reconstruction.clips import Clip, prepare_clips, split_by_subject
 from USQualityGuidanceTraining.reconstruction.network_training import paper_schedule, train_network
-from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path, work_folder
+from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path, work_folder
 from USQualityGuidanceTraining.roi.fitting import train_finder
 from USQualityGuidanceTraining.roi.outlines import proposed_outlines
 
@@ -72,10 +75,10 @@ def fit_reconstruction(
     false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
     failed: Sequence[InputError] = (),
+    overwrite: bool = False,
 ) -> TrainingReport:
     """`run` gives the budget, seed and device. `roi` is a bundle from `usqg train roi`."""
     out, needed = Path(out), clips_needed(false_flag_rate)
-    check_destination(out, TASK)
     processes.choose_device(run.device)
     finder_path = None if settings.roi == "none" else shipped_finder()
     if roi is not None:
@@ -84,6 +87,13 @@ def fit_reconstruction(
         own = open_bundle(roi, ROI_TASK)
         finder_path = own.model_path(ROI_FILE)
         settings = replace(settings, roi="transformer" if own.metadata.get("network") == "transformer" else "finder")
+    origin = {
+        "good clips": describe_examples(examples),
+        "false-flag rate": false_flag_rate,
+        "settings": [asdict(settings), run.steps, run.minutes, run.seed],
+        "networks": file_fingerprint(finder_path),
+    }
+    output = Output(out, QUALITY_MODEL, origin, overwrite=overwrite)
 
     def prepare(path: Path | None) -> tuple[list[Clip], list[Clip], list[str]]:
         clips, problems = prepare_clips(examples, settings, path and RoiFinder(path), progress)
@@ -110,20 +120,23 @@ def fit_reconstruction(
             train_finder(outlines, "transformer", settings.roi_width, share, out, finder_path, progress)
             notes.append("The spatial transformer learned the regions that the shipped head finder gives these clips.")
             learned, held_out, problems = prepare(finder_path)
-        report = fit_clips(learned, held_out, out, settings, run, finder_path, false_flag_rate, progress)
+        report = fit_clips(learned, held_out, output, settings, run, finder_path, false_flag_rate, progress)
     return replace(report, notes=(*notes, *report.notes), problems=tuple(problems))
 
 
 def fit_clips(
     learned: Sequence[Clip],
     held_out: Sequence[Clip],
-    out: Path,
+    out: Path | Output,
     settings: Settings,
     run: Schedule,
     finder_path: Path | None,
     false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
 ) -> TrainingReport:
+    """A plain path for `out` is a recipe's own folder, whose model is replaced."""
+    output = out if isinstance(out, Output) else Output(out, QUALITY_MODEL, None, overwrite=True)
+    out = output.folder
     settings, notes = _suited_to(learned, settings)
     pictures = [clip.value for clip in learned]
     schedule = paper_schedule(run, settings, len(pictures))
@@ -133,7 +146,8 @@ def fit_clips(
     network, budget = train_network(pictures, settings, schedule, checkpoint, progress)
     report = TrainingReport(out.resolve(), settings, len(learned), len(held_out), false_flag_rate, budget, tuple(notes))
     if processes.rank() == 0:
-        _write(report, network, schedule, [*learned, *held_out], held_out, finder_path)
+        with output.writing() as folder:
+            _write(replace(report, bundle=folder), network, schedule, [*learned, *held_out], held_out, finder_path)
     return report
 
 

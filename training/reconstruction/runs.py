@@ -7,18 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.io.bundle import open_bundle
 from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Schedule
-
-
-def check_destination(out: Path, task: str) -> None:
-    """Before any time is spent. A run may replace a model for its own task, but never one for another."""
-    if out.is_file():
-        raise UsageError(f"{out}: is a file, and a bundle is a folder")
-    if (out / "configs" / "metadata.json").is_file():
-        open_bundle(out, task)
 
 
 def work_folder(out: Path) -> Path:

@@ -1,5 +1,6 @@
 """Trains a finder of the region of interest: a U-Net, or the paper's spatial transformer."""
 
+import hashlib
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -14,6 +15,8 @@ from torch.nn import functional
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import ROI_MODEL
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points, Progress, no_progress
 from USQualityGuidanceLib.io.bundle import write_bundle
@@ -26,7 +29,7 @@ from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.loop import Budget, Schedule, train
 from USQualityGuidanceTraining.quality import augment
 from USQualityGuidanceTraining.reconstruction.clips import split_by_subject
-from USQualityGuidanceTraining.reconstruction.runs import check_destination, checkpoint_path
+from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
 from USQualityGuidanceTraining.roi.outlines import Outline
 
 STEPS = 1500
@@ -55,10 +58,21 @@ class RoiReport:
 
 
 def fit_roi(
-    outlines: Sequence[Outline], out: Path, kind: str, width: float, run: Schedule, progress: Progress = no_progress
+    outlines: Sequence[Outline],
+    out: Path,
+    kind: str,
+    width: float,
+    run: Schedule,
+    progress: Progress = no_progress,
+    *,
+    overwrite: bool = False,
 ) -> RoiReport | None:
     """Writes the bundle `out`. Under `torchrun`, only the first process has a report."""
-    check_destination(out, ROI_TASK)
+    origin = {
+        "outlines": [(hashlib.sha256(outline.pixels.tobytes()).hexdigest(), outline.theta) for outline in outlines],
+        "settings": [kind, width, run.steps, run.minutes, run.seed],
+    }
+    output = Output(out, ROI_MODEL, origin, overwrite=overwrite)
     present = [outline for outline in outlines if outline.theta is not None]
     learned, held_out = split_by_subject(present, [outline.subject for outline in present], 1, run.seed)
     if len(present) < LEAST_OUTLINES or not held_out:
@@ -74,10 +88,13 @@ def fit_roi(
         if processes.rank():
             return None
         report = RoiReport(out.resolve(), len(learned), len(held_out), mean_dice(RoiFinder(exported), held_out), budget)
-        with replacing(out / "models" / ROI_FILE) as path:
+        figures = {"images": report.images, "held_out_images": report.held_out_images, "dice": report.dice}
+        about = {"network": kind, "training": {**figures, "seed": run.seed, **asdict(budget)}}
+        with (
+            output.writing() as folder,
+            replacing(write_bundle(folder, ROI_TASK, about, {}).model_path(ROI_FILE)) as path,
+        ):
             path.write_bytes(exported.read_bytes())
-    figures = {"images": report.images, "held_out_images": report.held_out_images, "dice": report.dice}
-    write_bundle(out, ROI_TASK, {"network": kind, "training": {**figures, "seed": run.seed, **asdict(budget)}}, {})
     return report
 
 

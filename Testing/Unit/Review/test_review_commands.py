@@ -138,7 +138,7 @@ def private(tmp_path):
 
 def test_an_export_holds_no_name_path_hash_uid_date_or_free_text(private, tmp_path):
     files = usqg.review_export(private.path, tmp_path / "export")
-    assert sorted(files) == sorted((tmp_path / "export").iterdir())
+    assert sorted(files) == sorted((tmp_path / "export").glob("[!.]*"))
     everything = " ".join(path.read_text(encoding="utf-8") for path in files)
     assert not re.search(r"(?i)secret|1\.2\.840|\.mha|[0-9a-f]{32}|\d{4}-\d\d-\d\d|(?<![.\d])\d{10}", everything)
     assert tmp_path.name not in everything

@@ -48,6 +48,8 @@ def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float 
             entries[absolute] = Entry(known, _stamps(file), unlisted=bool(listed) and row is None)
     if not entries:
         raise UsageError(f"no recordings in {', '.join(map(str, paths))}" if paths else "give a path or a manifest")
+    if not any(os.path.lexists(entry.row.path) for entry in entries.values()):
+        raise InputError(files[0], "no such file or folder")
     if manifest and all(entry.unlisted for entry in entries.values()):
         raise UsageError(f"{manifest}: lists none of these recordings; its paths start from its own folder")
     return list(entries.values())

@@ -49,7 +49,7 @@ class Outcome:
         plain = json.loads(text)
         info = plain["info"] and RecordingInfo(**plain["info"] | {"problems": tuple(plain["info"]["problems"])})
         rows: list[dict[str, Any]] = [dict(zip(COLUMNS, ["", *values], strict=True)) for values in plain["clips"]]
-        clips = [ClipScore(state=State(row.pop("state")), **row) for row in rows]
+        clips = [ClipScore(state=State(row.pop("state")), failed=tuple(row.pop("failed")), **row) for row in rows]
         return cls(**plain | {"info": info, "clips": clips})
 
 

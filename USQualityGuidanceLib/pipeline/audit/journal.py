@@ -3,23 +3,37 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
-from dataclasses import astuple, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.io.scores import COLUMNS
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome
 
 JOURNAL = ".audit-journal"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
+_MODEL_CELL = COLUMNS[1:].index("model")
 _WITHHELD = "withheld"
 
 
 def journal_key(job: Job, stamps: Iterable[tuple[int, int]]) -> str:
     """Changes with the file's size and time, the model, the rate and the release, so nothing stale is reused."""
-    return hashlib.sha256(json.dumps([_FORMAT_VERSION, __version__, astuple(job), list(stamps)]).encode()).hexdigest()
+    layout = [COLUMNS, [field.name for field in fields(Outcome)]]
+    described = json.dumps([_FORMAT_VERSION, __version__, layout, astuple(job), list(stamps)])
+    return f"{hashlib.sha256(described.encode()).hexdigest()}:{job.model_digest}"
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What a line of any release says of its file."""
+
+    path: str
+    model_digest: str | None
+    """Release 0.1.0 kept only the model's name."""
+    model: str | None
 
 
 class Journal:
@@ -27,6 +41,7 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / JOURNAL
+        self._is_new = not self._path.exists()
         self._file = self._path.open("a+b")
         self._places: dict[str, int] = {}
         self._file.seek(0)
@@ -36,14 +51,17 @@ class Journal:
             if checksum == _checksum(text):
                 self._places[key.decode(errors="replace")] = place
             place += len(line)
-        if not line.endswith(b"\n"):
-            self._file.write(b"\n")
+        self._is_cut = not line.endswith(b"\n")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._file.close()
+        try:
+            self._file.close()
+        finally:
+            if self._is_new and not self._places:
+                self._path.unlink()
 
     def __contains__(self, key: str) -> bool:
         return key in self._places
@@ -52,11 +70,21 @@ class Journal:
         """Its `patient` says only whether the file has one."""
         return Outcome.from_json(self._line(key).split(b" ", 2)[2])
 
+    def others(self, keys: Iterable[str]) -> Iterator[Scored]:
+        """The files that were scored under any other key."""
+        wanted = set(keys)
+        for key in self._places:
+            if key not in wanted:
+                outcome = json.loads(self._line(key).split(b" ", 2)[2])
+                model = outcome["clips"][0][_MODEL_CELL] if outcome["clips"] else None
+                yield Scored(outcome["info"]["source"], key.partition(":")[2] or None, model)
+
     def add(self, key: str, outcome: Outcome) -> None:
         text = replace(outcome, patient=outcome.patient and _WITHHELD).to_json().encode() + b"\n"
         line = b" ".join([key.encode(), _checksum(text), text])
         self._file.seek(0, os.SEEK_END)
-        self._file.write(line)
+        self._file.write(b"\n" + line if self._is_cut else line)
+        self._is_cut = False
         self._file.flush()
         self._places[key] = self._file.tell() - len(line)
 

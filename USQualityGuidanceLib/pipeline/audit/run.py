@@ -8,19 +8,28 @@ from pathlib import Path
 from statistics import median
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
-from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import AUDIT
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
-from USQualityGuidanceLib.io.audit_record import FILES, RECORD, REPORT, SCORES, Audit, AuditedFile, write_audit
+from USQualityGuidanceLib.io.audit_record import (
+    SCORES,
+    Audit,
+    AuditedFile,
+    is_audit,
+    read_audit,
+    write_audit,
+)
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.scores import ScoresWriter
 from USQualityGuidanceLib.io.timing import ASSUMED_TIMING, check_fps
 from USQualityGuidanceLib.pipeline.audit.cluster import run_on_cluster
 from USQualityGuidanceLib.pipeline.audit.inputs import Entry, find_originals, list_entries
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome, score_job
-from USQualityGuidanceLib.pipeline.audit.journal import JOURNAL, Journal, journal_key
+from USQualityGuidanceLib.pipeline.audit.journal import Journal, journal_key
+from USQualityGuidanceLib.pipeline.audit.losses import what_is_lost
 from USQualityGuidanceLib.pipeline.audit.pool import Heartbeat, Outcomes, run_in_pool, usable_cores
 from USQualityGuidanceLib.pipeline.audit.report import Report
 from USQualityGuidanceLib.pipeline.quality.subjects import DICOM, assign_subjects
@@ -42,41 +51,37 @@ def audit(
     jobs: int | None = None,
     scheduler: str | None = None,
     frames: bool = False,
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Audit:
     """Scores files and nested folders. A bad file is one error row, and a copy of a file is scored once.
 
     Called again with the same `out`, it scores only what is new or changed, which also resumes a stopped audit. Until
     it finishes, earlier results stay as they are. `jobs` is the number of processes, by default one for each core;
-    `scheduler` is a Dask address to use instead. `frames` puts a picture of each file in the report.
+    `scheduler` is a Dask address to use instead. `frames` puts a picture of each file in the report. An earlier
+    audit that would lose results, or that has another model, is replaced only with `overwrite`.
     """
     check_fps(fps)
     if jobs is not None and jobs < 1:
         raise UsageError(f"the number of jobs must be at least 1, not {jobs}")
-    folder = Path(out)
-    _check_folder(folder)
     progress(0.0, "finding recordings")
     entries = list_entries([paths] if isinstance(paths, str | os.PathLike) else paths, manifest, fps)
     # Where this process scores, decoding takes the other half of the cores.
     loaded = QualityModel.load(model, max(1, usable_cores() // 2))
-    folder.mkdir(parents=True, exist_ok=True)
-    with Journal(folder) as journal:
+    # An archive grows, so it is no fixed origin: `what_is_lost` says whether this is the same audit.
+    output = Output(out, AUDIT, {}, overwrite=overwrite)
+    with output.held(), Journal(output.folder) as journal:
         run = _Run(entries, loaded, journal, progress)
+        earlier = read_audit(out) if is_audit(out) and not overwrite else None
+        if loss := what_is_lost(earlier, journal.others(run.keys), entries, loaded):
+            output.require_overwrite(loss)
         run.score(jobs, scheduler)
-        result = run.write(folder, frames)
+        if run.only_error and is_audit(out) and any(file.error is None for file in read_audit(out).files):
+            raise InputError(entries[0].row.path, f"{run.only_error}. No file was scored, so the audit stays as it was")
+        with output.writing() as folder:
+            result = replace(run.write(folder, frames), folder=output.folder)
         journal.close_keeping(run.keys)
     return result
-
-
-def _check_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file, and the results need a folder")
-    if not (folder / JOURNAL).exists() and not (folder / RECORD).exists():
-        for name in (SCORES, FILES, REPORT):
-            if (folder / name).exists():
-                raise UsageError(
-                    f"{folder / name} was not written by an audit and would be lost: choose another folder"
-                )
 
 
 class _Run:
@@ -89,6 +94,11 @@ class _Run:
         self._originals = find_originals(entries, self._hash)
         self._errors: dict[int, str] = {}
         self._patients: dict[int, str | None] = {}
+
+    @property
+    def only_error(self) -> str | None:
+        """The first file's error, if every file failed."""
+        return self._errors[0] if self._errors.keys() == set(self._originals) else None
 
     def score(self, processes: int | None, scheduler: str | None) -> None:
         work = {index: self._entries[index].size + _WORK_PER_FILE for index in dict.fromkeys(self._originals)}
@@ -123,22 +133,18 @@ class _Run:
     def write(self, folder: Path, with_frames: bool) -> Audit:
         report = Report(with_frames=with_frames, simulated_model=self._model.simulated)
         files = []
-        try:
-            with replacing(folder / SCORES) as temporary, ScoresWriter(temporary) as writer:
-                for index in range(len(self._entries)):
-                    self._progress(0.98 + 0.02 * index / len(self._entries), "writing the results")
-                    file, clips = self._results(index)
-                    for clip in clips:
-                        writer.write(clip)
-                    report.add(file, clips)
-                    files.append(file)
-            files = [replace(file, subject=subject) for file, subject in zip(files, self._subjects(), strict=True)]
-            result = Audit(folder, self._model.name, self._location, self._model.digest, tuple(files))
-            write_audit(result)
-            report.write(result)
-        except PermissionError as error:
-            cause = "cannot write the results. Close any that are open and run again: no file needs scoring twice"
-            raise InputError(folder, cause) from error
+        with ScoresWriter(folder / SCORES) as writer:
+            for index in range(len(self._entries)):
+                self._progress(0.98 + 0.02 * index / len(self._entries), "writing the results")
+                file, clips = self._results(index)
+                for clip in clips:
+                    writer.write(clip)
+                report.add(file, clips)
+                files.append(file)
+        files = [replace(file, subject=subject) for file, subject in zip(files, self._subjects(), strict=True)]
+        result = Audit(folder, self._model.name, self._location, self._model.digest, tuple(files))
+        write_audit(result)
+        report.write(result)
         return result
 
     def _run_here(self, jobs: list[Job], heartbeat: Heartbeat) -> Outcomes:

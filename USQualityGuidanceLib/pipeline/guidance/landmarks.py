@@ -1,5 +1,6 @@
 """Landmark sets from tracked recordings."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
-from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import Numbers
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import LANDMARK_SET
 from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Matrix, Points, Progress, no_progress
 from USQualityGuidanceLib.guidance.building import build_set, check_count, choose_landmarks
 from USQualityGuidanceLib.guidance.coverage import coverage_picture
@@ -116,6 +118,7 @@ def landmarks(
     model: AnyPath | GuidanceModel = DEFAULT_MODEL,
     config: AnyPath | None = None,
     targets: Mapping[str, int | tuple[AnyPath, int]] | None = None,
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> LandmarkSet:
     """A set in the Reference frame that the recordings share, written to `out` if that is given.
@@ -127,11 +130,13 @@ def landmarks(
     loaded = model if isinstance(model, GuidanceModel) else GuidanceModel.load(model)
     recordings = open_tracked(sources, config)
     planes = [_target(name, place, recordings, config) for name, place in (targets or {}).items()]
+    if out is not None:
+        check_set_folder(out)
     found = survey(recordings, lambda done, message: progress(0.2 * done, message))
     made = set_from(found, loaded, count, lambda done, message: progress(0.2 + 0.8 * done, message)).with_targets(
         *planes
     )
-    return made if out is None else write_set(made, out)
+    return made if out is None else write_set(made, out, overwrite=overwrite)
 
 
 def _target(name: str, place: int | tuple[AnyPath, int], recordings: list[Recording], config: AnyPath | None) -> Target:
@@ -147,21 +152,44 @@ def _target(name: str, place: int | tuple[AnyPath, int], recordings: list[Record
     return Target(name, frame.image_to_reference, frame.pixels.shape)
 
 
-def write_set(made: LandmarkSet, out: AnyPath) -> LandmarkSet:
-    """Saves the set with its coverage picture."""
-    save_set(made, out)
-    with replacing(Path(out, "coverage.png")) as path:
-        path.write_bytes(cv2.imencode(".png", coverage_picture(made))[1].tobytes())
+def check_set_folder(out: AnyPath) -> None:
+    """Refuses, before any time is spent, a folder that no set may be written to."""
+    Output(out, LANDMARK_SET, None, overwrite=True)
+
+
+def write_set(made: LandmarkSet, out: AnyPath, *, overwrite: bool = False) -> LandmarkSet:
+    """Saves the set with its coverage picture. Without `overwrite`, only the same set is replaced."""
+    origin = {
+        "model": made.stamp,
+        "landmarks or placement": made.image_to_model.round(3),
+        "images": hashlib.sha256(b"".join(made.jpegs)).hexdigest(),
+        "targets": {name: target.image_to_model.round(3) for name, target in made.targets.items()},
+    }
+    with Output(out, LANDMARK_SET, origin, overwrite=overwrite).writing() as folder:
+        save_set(made, folder, home=Path(out))
+        (folder / "coverage.png").write_bytes(cv2.imencode(".png", coverage_picture(made))[1].tobytes())
     return replace(made, name=Path(out).resolve().name)
 
 
 def place_landmarks(
-    source: AnyPath | LandmarkSet, set_points_mm: ArrayLike, model_points_mm: ArrayLike, out: AnyPath | None = None
+    source: AnyPath | LandmarkSet,
+    set_points_mm: ArrayLike,
+    model_points_mm: ArrayLike,
+    out: AnyPath | None = None,
+    *,
+    overwrite: bool = False,
 ) -> tuple[LandmarkSet, float]:
     """The set moved onto the fetal model by three or more pairs of points, and the distance left between them in mm."""
     set_to_model, error_mm = fit_placement(set_points_mm, model_points_mm)
     placed = (source if isinstance(source, LandmarkSet) else load_set(source)).moved(set_to_model)
-    return (placed if out is None else write_set(placed, out)), error_mm
+    if out is not None:
+        placed = write_set(placed, out, overwrite=overwrite or is_edit(source, out))
+    return placed, error_mm
+
+
+def is_edit(source: AnyPath | LandmarkSet, out: AnyPath) -> bool:
+    """Whether a set is being saved back to the folder that it was read from."""
+    return not isinstance(source, LandmarkSet) and Path(source).resolve() == Path(out).resolve()
 
 
 def read_point_pairs(path: AnyPath) -> tuple[Points, Points]:

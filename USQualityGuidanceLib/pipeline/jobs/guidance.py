@@ -3,9 +3,8 @@
 import itertools
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.types import Matrix, Points
-from USQualityGuidanceLib.guidance.storage import is_set, load_set
+from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.pipeline.guidance import landmarks as making
 from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
@@ -26,7 +25,6 @@ def locate(context: JobContext, source: Source, landmarks: str) -> tuple[SetOver
 
 
 def make_set(context: JobContext, source: Source, out: str, count: int | None) -> str:
-    _refuse_to_replace(out)
     making.landmarks(source.open(context), out, count=count, progress=context.progress)
     return out
 
@@ -34,9 +32,11 @@ def make_set(context: JobContext, source: Source, out: str, count: int | None) -
 def name_target(
     context: JobContext, landmarks: str, name: str, image_to_model: Matrix, shape: tuple[int, int], out: str
 ) -> str:
-    if out != landmarks:
-        _refuse_to_replace(out)
-    making.write_set(load_set(landmarks).with_targets(Target(name, image_to_model, shape)), out)
+    making.write_set(
+        load_set(landmarks).with_targets(Target(name, image_to_model, shape)),
+        out,
+        overwrite=making.is_edit(landmarks, out),
+    )
     return out
 
 
@@ -45,8 +45,3 @@ def place_set(context: JobContext, landmarks: str, in_set_mm: Points, on_model_m
     names = itertools.chain([f"{landmarks}-placed"], (f"{landmarks}-placed-{n}" for n in itertools.count(2)))
     out = next(name for name in names if not Path(name).exists())
     return out, making.place_landmarks(landmarks, in_set_mm, on_model_mm, out)[1]
-
-
-def _refuse_to_replace(folder: str) -> None:
-    if is_set(folder):
-        raise UsageError(f"{folder} holds a landmark set already: choose another folder")

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from USQualityGuidanceLib.core.errors import InputError, UsageError, UsqgError
+from USQualityGuidanceLib.core.errors import InputError, UsqgError
+from USQualityGuidanceLib.core.files import content_hash
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import QUALITY_MODEL
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Floats, Progress, no_progress
 from USQualityGuidanceLib.pipeline.quality.examples import write_example_index
 from USQualityGuidanceLib.pipeline.quality.good_clips import Measured, measure_examples
-from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample, gather_examples
+from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample, describe_examples, gather_examples
 from USQualityGuidanceLib.pipeline.quality.windows import Window
-from USQualityGuidanceLib.quality.backbone import Backbone, with_roi
+from USQualityGuidanceLib.quality.backbone import SCORING_FILES, Backbone, with_roi
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, calibrate, clips_needed
 from USQualityGuidanceLib.quality.clip import measure_clip
 from USQualityGuidanceLib.quality.gaze_fit import LEAST_GAZED_CLIPS, GazeLesson, fit_gaze_head, gaze_lesson
@@ -58,6 +61,7 @@ def train_quality(
     fps: float | None = None,
     roi: AnyPath | None = None,
     false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> FitReport:
     """Learns from files, folders or manifests of good clips or stills, and writes the bundle `out`.
@@ -67,7 +71,13 @@ def train_quality(
     backbone = None if roi is None else with_roi(roi)
     examples, failed = gather_examples(good, fps)
     return fit_quality(
-        examples, out, false_flag_rate=false_flag_rate, progress=progress, backbone=backbone, failed=failed
+        examples,
+        out,
+        false_flag_rate=false_flag_rate,
+        progress=progress,
+        backbone=backbone,
+        failed=failed,
+        overwrite=overwrite,
     )
 
 
@@ -80,12 +90,17 @@ def fit_quality(
     backbone: Backbone | None = None,
     metadata: Mapping[str, Any] | None = None,
     failed: Sequence[InputError] = (),
+    overwrite: bool = False,
 ) -> FitReport:
     """`backbone` is the shipped one by default. `failed` are inputs already left out, to report with the rest."""
     needed = clips_needed(false_flag_rate)
-    if Path(out).is_file():
-        raise UsageError(f"{out}: is a file, and a bundle is a folder")
     backbone = backbone or Backbone()
+    origin = {
+        "good clips": describe_examples(examples),
+        "false-flag rate": false_flag_rate,
+        "networks": [content_hash(backbone.bundle.model_path(name)) for name in SCORING_FILES],
+    }
+    output = Output(out, QUALITY_MODEL, origin, overwrite=overwrite or bool(metadata and metadata.get("shipped")))
     clips, problems = measure_examples(examples, partial(_measure, backbone), progress)
     problems = [*map(str, failed), *problems]
     _, subjects = np.unique([clip.example.subject for clip in clips], return_inverse=True)
@@ -126,12 +141,14 @@ def fit_quality(
     }
     simulated = any(clip.example.recording.info.simulated for clip in clips)
     about = {"calibration": calibration, "simulated": simulated, **(metadata or {})}
-    bundle = save_model(out, backbone, (memory, calibrate(anomalies, false_flag_rate), _examples(clips), gaze), about)
+    with output.writing() as folder:
+        save_model(folder, backbone, (memory, calibrate(anomalies, false_flag_rate), _examples(clips), gaze), about)
+    bundle = output.folder.resolve()
     if not about.get("shipped"):
         sources = {clip.content_hash: Path(clip.example.recording.info.source) for clip in clips}
         write_example_index(bundle, {key: path.resolve() for key, path in sources.items() if path.is_file()})
     held_out = int(calibrating.sum())
-    return FitReport(bundle.folder, len(clips), subject_count, held_out, false_flag_rate, tuple(notes), tuple(problems))
+    return FitReport(bundle, len(clips), subject_count, held_out, false_flag_rate, tuple(notes), tuple(problems))
 
 
 def _measure(backbone: Backbone, example: GoodExample, window: Window) -> _GoodClip | State:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.fingerprints import fingerprint
 from USQualityGuidanceLib.io.gaze import RecordedGaze, load_gaze
 from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
@@ -24,6 +25,22 @@ class GoodExample:
     stop: int | None = None
     subject_basis: str = "the caller"
     gaze: RecordedGaze | None = None
+
+
+def describe_examples(examples: Sequence[GoodExample]) -> list[object]:
+    """All that a model takes from them, for `core.output` to know a repeat by."""
+    subjects: dict[str, int] = {}
+    return [
+        (
+            fingerprint(example.recording),
+            subjects.setdefault(example.subject, len(subjects)),
+            example.start,
+            example.stop,
+            example.recording.info.duration_s,
+            example.gaze and example.gaze.samples.times_s,
+        )
+        for example in examples
+    ]
 
 
 def gather_examples(

@@ -42,6 +42,6 @@ def review_agreement(review: AnyPath) -> Agreement:
     return replace(measure_agreement(folder.queue(), ratings_by_clip(log.actions)), problems=log.problems)
 
 
-def review_export(review: AnyPath, out: AnyPath, *, free_text: bool = False) -> list[Path]:
+def review_export(review: AnyPath, out: AnyPath, *, free_text: bool = False, overwrite: bool = False) -> list[Path]:
     """De-identified tables. `free_text` adds comments and typed criteria, which may name someone."""
-    return export_tables(ReviewFolder.open(review), out, free_text=free_text)
+    return export_tables(ReviewFolder.open(review), out, free_text=free_text, overwrite=overwrite)
