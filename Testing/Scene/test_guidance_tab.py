@@ -121,8 +121,9 @@ def test_a_user_makes_a_set_names_a_plane_and_places_the_set_on_the_model(
     tab.maker.folder.set(folder)
     press(tab.maker.make_button)
     assert tab.sets.currentText() == folder.name and "Not yet placed" in tab.about_set.text()
+    tab.maker.folder.set(tmp_path)
     press(tab.maker.make_button)
-    assert "already" in tab.maker.bar.notice.text
+    assert "holds other files" in tab.maker.bar.notice.text
     press(tab.locate_button)
     workspace.show_frame(SETTLED)
     assert tab.display.is_shown("probe") and not tab.display.is_shown("fetus")

@@ -52,7 +52,8 @@ def assert_scores_match(out, expected):
     clips = list(read_scores(out / "scores.csv"))
     assert len(clips) == len(expected) and any(clip.state is State.OK for clip in clips)
     for clip, wanted in zip(clips, expected, strict=True):
-        assert asdict(clip) | {"gaze": None} == pytest.approx(asdict(wanted) | {"gaze": None}, abs=2e-3)
+        flat = [asdict(one) | {"gaze": None, "failed": " ".join(one.failed)} for one in (clip, wanted)]
+        assert flat[0] == pytest.approx(flat[1], abs=2e-3)
 
 
 def pool_workers():

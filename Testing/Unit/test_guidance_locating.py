@@ -66,11 +66,12 @@ def test_a_set_lists_the_poses_of_the_frames_it_was_made_from(own_set):
 
 def test_an_untracked_scan_is_located_on_the_users_own_set(own_set, tmp_path):
     source = write_sweep(tmp_path / "query.mha", sweep(2), tracked=False)
-    assert main(["locate", source, "--out", str(tmp_path), "--landmarks", str(own_set), "--target", "my plane"]) == 0
-    poses = list(read_poses(tmp_path / "poses.csv"))
+    out = tmp_path / "out"
+    assert main(["locate", source, "--out", str(out), "--landmarks", str(own_set), "--target", "my plane"]) == 0
+    poses = list(read_poses(out / "poses.csv"))
     assert {(pose.state, len(set(pose.landmarks))) for pose in poses} == {(State.OK, 10)}
     assert np.median(errors_mm(poses, sweep(2))) < 6
-    assert len((tmp_path / "directions.csv").read_text(encoding="utf-8").splitlines()) == 41
+    assert len((out / "directions.csv").read_text(encoding="utf-8").splitlines()) == 41
 
 
 def test_a_pose_depends_on_neither_later_frames_nor_the_tracker(locator):

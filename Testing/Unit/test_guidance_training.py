@@ -124,7 +124,7 @@ def test_a_stopped_adaptation_resumes_to_the_weights_of_an_unbroken_one(tracked,
     assert main(command) == 0
     assert GuidanceModel(resumed).stamp == GuidanceModel.load(tmp_path / "whole").stamp != GuidanceModel.load().stamp
     assert main(command) == 2
-    assert "already holds a model" in capsys.readouterr().err
+    assert "holds a guidance model already" in capsys.readouterr().err
 
     main(["landmarks", tracked, "--model", str(tmp_path / "whole"), "--count", "5", "--out", str(tmp_path / "set")])
     assert load_set(tmp_path / "set").model == str((tmp_path / "whole").resolve())
@@ -135,11 +135,11 @@ def test_a_stopped_adaptation_resumes_to_the_weights_of_an_unbroken_one(tracked,
 
 
 def test_evaluation_reports_both_searches_and_refuses_to_test_on_its_landmarks(tracked, tmp_path):
-    queries = write_sweep(tmp_path / "queries.mha", sweep(2))
-    assert main(["evaluate", "guidance", tracked, "--queries", tracked, "--out", str(tmp_path)]) == 2
-    assert main(["evaluate", "guidance", tracked, "--queries", queries, "--count", "30", "--out", str(tmp_path)]) == 0
-    with open(tmp_path / "summary.csv", newline="") as file:
+    queries, out = write_sweep(tmp_path / "queries.mha", sweep(2)), tmp_path / "out"
+    assert main(["evaluate", "guidance", tracked, "--queries", tracked, "--out", str(out)]) == 2
+    assert main(["evaluate", "guidance", tracked, "--queries", queries, "--count", "30", "--out", str(out)]) == 0
+    with open(out / "summary.csv", newline="") as file:
         plain, located = csv.DictReader(file)
     assert (plain["search"], located["search"], located["simulated"]) == ("plain retrieval", "locate", "true")
     assert float(located["median_corner_mm"]) < float(plain["median_corner_mm"])
-    assert (tmp_path / "recall.png").stat().st_size > 5000
+    assert (out / "recall.png").stat().st_size > 5000

@@ -140,7 +140,9 @@ def test_flow_measures_the_movement_between_frames():
 def test_a_resumed_run_writes_the_bundle_of_an_unbroken_one_and_other_settings_start_afresh(good, tmp_path):
     def fit(name, settings=SETTINGS, progress=lambda *_: None):
         examples = gather_examples(good)[0]
-        fit_reconstruction(examples, tmp_path / name, settings, Schedule(6), false_flag_rate=0.2, progress=progress)
+        fit_reconstruction(
+            examples, tmp_path / name, settings, Schedule(6), false_flag_rate=0.2, progress=progress, overwrite=True
+        )
         return QualityModel.load(tmp_path / name).digest
 
     with pytest.raises(Stopped):
