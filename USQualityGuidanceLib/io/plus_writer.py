@@ -16,7 +16,8 @@ from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.io.transforms import format_matrix, split_name
 
 SIMULATED_FIELD = "USQGSimulated"
-_VERSION_FIELD = "USQGFormatVersion = 1"
+VERSION_KEY = "USQGFormatVersion"
+_VERSION_FIELD = f"{VERSION_KEY} = 1"
 _MOST_PENDING_FRAMES = 1000
 
 

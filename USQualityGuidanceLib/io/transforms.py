@@ -16,6 +16,7 @@ MAX_CONFIGURATION_BYTES = 4 << 20
 
 _NAME = re.compile(r"(.+?)To([^a-z].*)")
 _SINGULAR = 1e-15
+_NEAR_MM, _NEAR_ROTATION = 20.0, 0.3
 
 
 def split_name(name: str) -> tuple[str, str] | None:
@@ -47,6 +48,27 @@ def is_affine(matrices: Matrix) -> np.ndarray:
     """For each matrix of shape (..., 4, 4): whether it is finite and ends in the row 0 0 0 1."""
     last_row = (np.abs(matrices[..., 3, :] - (0, 0, 0, 1)) < 1e-4).all(axis=-1)
     return np.asarray(np.isfinite(matrices).all(axis=(-2, -1)) & last_row)
+
+
+def is_identity(matrices: Matrix) -> np.ndarray:
+    """For each matrix of shape (..., 4, 4)."""
+    return np.asarray(np.abs(matrices - np.eye(4)).max(axis=(-2, -1)) < 1e-6)
+
+
+def placeholders(matrices: Matrix) -> np.ndarray:
+    """Which of one tool's matrices, of shape (n, 4, 4), are the identity that PLUS writes while the tool is lost.
+
+    None is if the tool never leaves the identity, or passes through it.
+    """
+    identities = is_identity(matrices)
+    away = np.abs(matrices[~identities & is_affine(matrices)] - np.eye(4))
+    is_near = (away[:, :3, 3].max(axis=1) < _NEAR_MM) & (away[:, :3, :3].max(axis=(1, 2)) < _NEAR_ROTATION)
+    return identities & (len(away) > 0 and not is_near.any())
+
+
+def is_tracker(frame: str) -> bool:
+    """By its name alone, such as Tracker or PolarisTracker."""
+    return "tracker" in frame.lower()
 
 
 @dataclass(frozen=True)
@@ -106,18 +128,26 @@ def missing_link(names: Iterable[str]) -> str:
         return "no tracking transforms, so no poses"
     from_image, from_reference = _reachable(names, "Image"), _reachable(names, "Reference")
     frames = list(dict.fromkeys(frame for name in names for frame in split_name(name) or ()))
-    tools = [frame for frame in frames if frame not in ("Image", "Tracker", "Reference")]
-    if "Tracker" in from_image:
-        missing = ["ReferenceToTracker"]
+    tracker = next(filter(is_tracker, frames), "Tracker")
+    tools = [frame for frame in frames if frame not in ("Image", tracker, "Reference")]
+    if tracker in from_image:
+        missing = []
     elif "Probe" in from_image:
-        missing = ["ProbeToTracker"] + ["ReferenceToTracker"] * ("Tracker" not in from_reference)
+        missing = [f"ProbeTo{tracker}"]
     else:
         moving = [tool for tool in tools if tool not in from_image]
         probe = "Probe" if "Probe" in moving or len(moving) != 1 else moving[0]
         missing = [f"ImageTo{probe}"]
-        if probe not in from_reference:
-            missing += [f"{probe}ToTracker"] * (probe not in _reachable(names, "Tracker"))
-            missing += ["ReferenceToTracker"] * ("Tracker" not in from_reference)
+        if probe in from_reference:
+            return _says_missing(missing, names)
+        if probe not in _reachable(names, tracker):
+            missing.append(f"{probe}To{tracker}")
+    if tracker not in from_reference:
+        missing.append(f"ReferenceTo{tracker}")
+    return _says_missing(missing, names)
+
+
+def _says_missing(missing: list[str], names: list[str]) -> str:
     return (
         f"no poses: missing {' and '.join(missing)} (found {', '.join(names)}); "
         "a fixed transform can come from a PLUS configuration, with --config"

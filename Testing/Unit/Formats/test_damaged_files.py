@@ -62,12 +62,15 @@ def test_a_damaged_header_gives_frames_or_a_clear_error(sound, name, damage):
             assert frame.pixels.dtype == np.uint8 and frame.pixels.ndim == 2
 
 
-def test_damage_within_compressed_pixels_is_found(sound, tmp_path):
-    data = bytearray((sound / "zlib.mha").read_bytes())
-    data[-5000] ^= 1
-    (tmp_path / "a.mha").write_bytes(data)
-    with pytest.raises(InputError, match=r"damaged|truncated"):
-        list(open_recording(tmp_path / "a.mha").frames())
+@pytest.mark.parametrize("name", ["zlib.mha", "gzip.nrrd"])
+@pytest.mark.parametrize("size", [2, 4096])
+@pytest.mark.parametrize("from_the_end", [4200, 20000, 40000])
+def test_a_hole_in_compressed_pixels_is_refused_before_any_frame_is_used(sound, tmp_path, name, size, from_the_end):
+    data = bytearray((sound / name).read_bytes())
+    data[-from_the_end : size - from_the_end] = bytes(size)
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        next(open_recording(tmp_path / name).frames(0, 1))
 
 
 def write_absurd_files(folder):

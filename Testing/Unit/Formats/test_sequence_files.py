@@ -95,6 +95,52 @@ def test_a_stray_timestamp_costs_one_frame_and_a_restarted_clock_none(stamps, ke
     assert timeline.indices.tolist() == kept and timeline.duration_s <= 5 and timeline.problems
 
 
+@pytest.mark.parametrize("clock_s", [5, 345.6, 1.7e9])
+@pytest.mark.parametrize("wild", [0, 1.79769e308, -1e7, 4e9])
+@pytest.mark.parametrize("places", [[0], [5], [0, 1], [4, 5], [0, 5]])
+def test_wild_timestamps_at_either_end_are_left_out_and_listed(tmp_path, clock_s, wild, places):
+    fields = {f"Seq_Frame{at:04d}_Timestamp": wild if at in places else clock_s + at / 10 for at in range(6)}
+    recording = open_recording(write_mha(tmp_path / "a.mha", FRAMES, fields))
+    kept = [at for at in range(6) if at not in places]
+    expected = {at: (at - kept[0]) / 10 for at in kept}
+    assert {frame.index: frame.time_s for frame in recording.frames()} == pytest.approx(expected, abs=1e-5)
+    assert "left out" in problems_of(recording)
+
+
+def test_a_pause_is_kept_but_a_clock_that_is_set_mid_scan_is_a_short_gap():
+    half = np.arange(10) / 10
+    paused, set_anew = (make_timeline(20, [*half, *half + later_s], None) for later_s in (600, 1.7e9))
+    assert (paused.duration_s, paused.problems) == (pytest.approx(600.9), ())
+    assert set_anew.duration_s == pytest.approx(2.8) and "the clock jumps at frame 10" in set_anew.problems[0]
+
+
+@pytest.mark.parametrize("step_s", [1e-9, 1e9])
+def test_an_absurd_frame_rate_is_no_timing(step_s):
+    timeline = make_timeline(6, np.arange(6) * step_s, None)
+    assert timeline.times_s is None and "timestamps are not used" in timeline.problems[0]
+
+
+@pytest.mark.parametrize("size", ["0 0 6", "1 1 6", "0 0 0 6"])
+def test_tracking_alone_is_no_damage_whatever_its_pixel_type(tmp_path, size):
+    fields = {"DimSize": size, "ElementType": "MET_OTHER", **frame_fields(6, **TRACKING)}
+    info = open_recording(write_mha(tmp_path / "a.mha", FRAMES[:0], fields)).info
+    assert (info.frames, info.problems) == (0, ("no images: the file holds tracking data alone",))
+
+
+def test_identities_that_slicer_saved_as_ok_are_lost_frames_unless_the_tool_passes_through(tmp_path):
+    lost = [np.eye(4) if at in (0, 3) else PROBE_TO_TRACKER for at in range(6)]
+    passing = [np.eye(4) + np.outer([at, 0, 0, 0], [0, 0, 0, 1]) for at in range(6)]
+    for probe, tracked in ((lost, 4), (passing, 6)):
+        fields = frame_fields(6, ImageToProbe=IMAGE_TO_PROBE, ProbeToReference=probe)
+        path = write_mha(tmp_path / "a.mha", FRAMES, fields | {"UltrasoundImageOrientation": "??"})
+        assert open_recording(path).info.tracked_frames == tracked
+
+
+def test_the_missing_link_is_named_after_the_files_own_tracker(tmp_path):
+    path = write_mha(tmp_path / "a.mha", FRAMES, frame_fields(6, ProbeToPolarisTracker=PROBE_TO_TRACKER))
+    assert "missing ImageToProbe and ReferenceToPolarisTracker" in problems_of(open_recording(path))
+
+
 @given(st.lists(st.one_of(st.floats(-1e6, 1e6), st.just(np.nan)), max_size=12))
 def test_times_always_rise_from_zero(stamps):
     times_s = make_timeline(len(stamps), np.round(stamps, 3), 30).times_s
@@ -122,7 +168,7 @@ def test_a_plain_stack_from_another_tool_needs_a_rate_and_says_why_it_has_no_pos
 def test_a_slicer_sequence_is_read_with_its_list_axis_first_or_last(tmp_path, array, kinds, axis):
     def written(label, unit):
         quoted = [" ".join(f'"{word * (at == axis)}"' for at in range(array.ndim)) for word in (label, unit)]
-        lines = (f"labels: {quoted[0]}", f"units: {quoted[1]}", f"axis {axis} index values:=2 3 4 6 7 9")
+        lines = (f"labels: {quoted[0]}", f"units: {quoted[1]}", f"axis {min(axis, 3)} index values:=2 3 4 6 7 9")
         return open_recording(write_nrrd(tmp_path / "a.seq.nrrd", array, kinds, *lines))
 
     assert [frame.time_s for frame in written("time", "s").frames()] == [0, 1, 2, 4, 5, 7]
@@ -130,8 +176,9 @@ def test_a_slicer_sequence_is_read_with_its_list_axis_first_or_last(tmp_path, ar
     assert written("frame", "").info.duration_s is None
 
 
+@pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize(("index_name", "unit", "duration_s"), [("time", "s", 2.5), ("frame", "", None)])
-def test_a_sequence_saved_by_slicer_itself_is_read(tmp_path, index_name, unit, duration_s):
+def test_a_sequence_saved_by_slicer_itself_is_read(tmp_path, index_name, unit, duration_s, colour):
     slicer = pytest.importorskip("slicer", reason='needs the "viewer" extra')
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonDataModel import vtkImageData
@@ -141,9 +188,9 @@ def test_a_sequence_saved_by_slicer_itself_is_read(tmp_path, index_name, unit, d
     sequence.SetIndexName(index_name)
     sequence.SetIndexUnit(unit)
     for index, pixels in enumerate(FRAMES):
-        image, volume = vtkImageData(), slicer.vtkMRMLScalarVolumeNode()
+        image, volume = vtkImageData(), slicer.vtkMRMLVectorVolumeNode() if colour else slicer.vtkMRMLScalarVolumeNode()
         image.SetDimensions(64, 48, 1)
-        image.GetPointData().SetScalars(numpy_to_vtk(pixels.ravel(), deep=True))
+        image.GetPointData().SetScalars(numpy_to_vtk(as_rgb(pixels.ravel()) if colour else pixels.ravel(), deep=True))
         volume.SetAndObserveImageData(image)
         sequence.SetDataNodeAtValue(volume, str(index / 2))
     storage = scene.AddNode(slicer.vtkMRMLVolumeSequenceStorageNode())

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.io.formats.dicom_colours import Colours
 from USQualityGuidanceLib.io.formats.dicom_storage import PixelElement, find_pixel_element
 from USQualityGuidanceLib.io.pixels import Pixels
 
-_MOST_PADDING_BYTES = 1024
+_MOST_PADDING_BYTES = 256
 _FRAGMENTABLE = ".1"
 """Each video syntax has a twin with this ending, which pydicom 2 does not know."""
 

@@ -3,7 +3,9 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -18,7 +20,13 @@ _READ_BYTES = 1 << 16
 _BLOCK_BYTES = 32 << 20
 _SPOOL_BYTES = 256 << 20
 _BOOKMARKS = 256
+_MOST_PADDING_BYTES = 16
+_FLUSHED = b"\0\0\xff\xff"
+"""How a deflated stream ends that its writer meant to go on with."""
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+
+type _Bookmarks = dict[int, tuple[int, Any]]
+"""By position in the pixels: the offset in the file, and zlib's state there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +44,16 @@ class Raster:
     """As the header states it; 0 if it does not."""
     interleaved: bool = False
     """Whether time is the fastest axis, as in older Slicer sequences."""
-    _bookmarks: dict[int, tuple[int, Any]] = field(default_factory=dict, repr=False)
 
     @property
     def frame_bytes(self) -> int:
         return self.width * self.height * self.channels * self.dtype.itemsize
 
-    def check_complete(self) -> None:
-        """Refuses a file that cannot hold what its header claims, without decoding it."""
+    def check_length(self, may_run_on: bool) -> list[str]:
+        """Refuses a file that does not hold what its header claims, without decoding it. Returns lesser problems."""
         needed = self.frame_bytes * self.count
         if not needed:
-            return
+            return []
         if not self.data_path.is_file():
             raise InputError(self.source, f"its pixel file {self.data_path.name} is missing")
         present = self.data_path.stat().st_size - self.offset
@@ -58,20 +65,38 @@ class Raster:
                 file.seek(-4, os.SEEK_END)
                 if int.from_bytes(file.read(4), "little") != needed % (1 << 32):
                     raise InputError(self.source, "is truncated: its compressed pixels do not match its header")
+        surplus = present - needed
+        if self.encoding != "raw" or may_run_on or surplus <= _MOST_PADDING_BYTES:
+            return []
+        if surplus % self.frame_bytes > _MOST_PADDING_BYTES:
+            raise InputError(self.source, f"is damaged: its pixels are not frames of {self.width}x{self.height}")
+        return [f"holds {present // self.frame_bytes} frames, though its header says {self.count}: the rest are unread"]
 
     def read(self, indices: Sequence[int]) -> Iterator[Pixels]:
         """The frames at these rising indices, each (rows, columns, channels)."""
         if not indices:
             return
+        with self._opened() as file:
+            stream = _Plain(file, self.offset) if self.encoding == "raw" else _Inflater(file, self, self._bookmarks)
+            for data in (self._gather if self.interleaved else self._in_turn)(stream, indices):
+                yield np.frombuffer(data, self.dtype).reshape(self.height, self.width, self.channels)
+
+    @cached_property
+    def _bookmarks(self) -> _Bookmarks:
+        """Damage shows only in the checksum at the end, so all is inflated once before any frame is handed out."""
+        bookmarks: _Bookmarks = {}
+        with self._opened() as file:
+            if not _Inflater(file, self, bookmarks).ends_as_stated():
+                raise InputError(self.source, "its compressed pixels are damaged: they do not end where they should")
+        return bookmarks
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
         try:
             with self.data_path.open("rb") as file:
-                stream = _Plain(file, self.offset) if self.encoding == "raw" else _Inflater(file, self)
-                for data in (self._gather if self.interleaved else self._in_turn)(stream, indices):
-                    yield np.frombuffer(data, self.dtype).reshape(self.height, self.width, self.channels)
-                if isinstance(stream, _Inflater):
-                    stream.verify()
+                yield file
         except EOFError:
-            raise InputError(self.source, "is truncated: its pixels end before its last frame") from None
+            raise InputError(self.source, "is truncated or damaged: its pixels end before its last frame") from None
         except zlib.error as error:  # type: ignore[misc]
             raise InputError(self.source, f"its compressed pixels are damaged ({error})") from error
 
@@ -113,11 +138,11 @@ class _Plain:
 
 
 class _Inflater:
-    """Reads forwards only. It leaves bookmarks in the raster, from which later readers start."""
+    """Reads forwards only. It leaves bookmarks, from which later readers start."""
 
-    def __init__(self, file: BinaryIO, raster: Raster) -> None:
-        self._file = file
-        self._bookmarks = raster._bookmarks
+    def __init__(self, file: BinaryIO, raster: Raster, bookmarks: _Bookmarks) -> None:
+        self._file, self._bookmarks = file, bookmarks
+        self._stated_end = raster.offset + raster.compressed_bytes
         self._total = raster.frame_bytes * raster.count
         self._spacing = max(8 << 20, self._total // _BOOKMARKS)
         self._position = 0
@@ -140,10 +165,17 @@ class _Inflater:
             data += self._inflate(size - len(data))
         return data
 
-    def verify(self) -> None:
-        """After the last frame, lets zlib reach the checksum. A recording cut off by a crash has none."""
-        if self._position == self._total and not self._zlib.eof:
-            self._zlib.decompress(self._pending + self._file.read(_READ_BYTES), 1)
+    def ends_as_stated(self) -> bool:
+        """Inflates everything, which makes zlib compare the checksum."""
+        self.read_at(self._total, 0)
+        read_to = self._file.tell() - len(self._pending)
+        if not self._zlib.eof and abs(read_to - self._stated_end) <= _MOST_PADDING_BYTES:
+            self._file.seek(self._stated_end - len(_FLUSHED))
+            if self._file.read(len(_FLUSHED)) == _FLUSHED:
+                return True  # A recording that a crash cut off has no checksum.
+        self._file.seek(read_to)
+        surplus = b"" if self._zlib.eof else self._zlib.decompress(self._file.read(_READ_BYTES), 1)
+        return bool(self._zlib.eof and not surplus)
 
     def _inflate(self, most: int) -> bytes:
         if self._zlib.eof:  # Some writers append one stream for each batch of frames.

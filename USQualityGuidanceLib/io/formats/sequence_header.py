@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.io.formats.raster import Raster
@@ -16,6 +17,7 @@ MAX_HEADER_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 16
 _MAX_FIELDS = 500_000
 _MAX_FRAME_FIELDS = 1000
+_HOLE = bytes(4)
 
 _META_END = re.compile(rb"ElementDataFile[ \t]*=.*\n?")
 _NRRD_END = re.compile(rb"\n\r?\n")
@@ -58,6 +60,14 @@ class SequenceHeader:
                 raise InputError(self.raster.source, f"has over {_MAX_FRAME_FIELDS} kinds of field for each frame")
         return dict(found)
 
+    def is_ok(self, name: str, count: int, absent: bool) -> NDArray[np.bool_]:
+        """For each frame, whether its status field of this name says OK."""
+        is_ok = np.full(count, absent)
+        for index, status in self.frame_fields.get(name, {}).items():
+            if index < count:
+                is_ok[index] = status.upper() == "OK"
+        return is_ok
+
 
 def read_header(path: Path) -> SequenceHeader:
     data = _header_bytes(path)
@@ -91,6 +101,8 @@ def _header_bytes(path: Path) -> bytearray:
                 break
             if b"\0" in block or len(data) > MAX_HEADER_BYTES:
                 raise InputError(path, "is damaged, or is neither MetaImage nor NRRD: its header does not end")
+    if _HOLE in data:
+        raise InputError(path, "is damaged: part of its header is zeroed")
     return data
 
 
@@ -101,6 +113,8 @@ def _meta_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, 
     data_file = fields["elementdatafile"]
     if "binarydata" in fields and not is_true("binarydata"):
         raise InputError(path, "stores its pixels as text; save it as binary")
+    if _is_tracking_alone(fields["dimsize"]):
+        return _no_pixels(path), None
     dtype = _dtype(fields["elementtype"], is_true("binarydatabyteordermsb") or is_true("elementbyteordermsb"))
     channels = int(fields.get("elementnumberofchannels", 1))
     raster, time_axis = _layout(path, fields["dimsize"], fields.get("kinds", ""), dtype, channels)
@@ -111,6 +125,8 @@ def _meta_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, 
 
 
 def _nrrd_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, int | None]:
+    if _is_tracking_alone(fields["sizes"]):
+        return _no_pixels(path), None
     dtype = _dtype(fields["type"], fields.get("endian") == "big")
     raster, time_axis = _layout(path, fields["sizes"], fields.get("kinds", ""), dtype, 1)
     encoding = fields["encoding"].lower()
@@ -121,6 +137,16 @@ def _nrrd_raster(path: Path, fields: dict[str, str], end: int) -> tuple[Raster, 
     if int(fields.get("lineskip", 0)):
         raise InputError(path, 'uses "line skip", which is not supported')
     return _placed(raster, fields.get("datafile"), end, int(fields.get("byteskip", 0))), time_axis
+
+
+def _is_tracking_alone(sizes_text: str) -> bool:
+    """PLUS then gives its frames no pixel or one, and a pixel type such as MET_OTHER."""
+    frame = sizes_text.split()[:-1]
+    return len(frame) >= 2 and set(frame) <= {"0", "1"}
+
+
+def _no_pixels(path: Path) -> Raster:
+    return Raster(str(path), path, 0, np.dtype(np.uint8), width=0, height=0, channels=1, count=0)
 
 
 def _dtype(name: str, big_endian: bool) -> np.dtype:
@@ -145,6 +171,8 @@ def _layout(path: Path, sizes_text: str, kinds_text: str, dtype: np.dtype, chann
     count = 1 if time_axis is None else sizes[time_axis]
     width, height, *depth = (sizes[axis] for axis in axes)
     check_size(path, width, height, count)
+    if count and min(width, height, *depth) < 1:
+        raise ValueError(f"sizes {sizes_text[:40]} leave no pixels")
     if depth and depth[0] > 1:
         raise InputError(path, f"holds 3D volumes of {width}x{height}x{depth[0]} voxels, not 2D frames")
     if not 1 <= channels <= 4:
