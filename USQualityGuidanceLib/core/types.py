@@ -10,7 +10,7 @@ type GreyImage = NDArray[np.uint8]
 """(rows, columns), in PLUS's MF orientation: row 0 is nearest the probe."""
 
 type Chroma = NDArray[np.uint8]
-"""(2, rows, columns): Cb and Cr, 128 where there is no colour. It covers a whole frame, more coarsely than its greys."""
+"""(2, rows, columns): Cb and Cr, 128 where there is no colour. It covers a whole frame, at any size."""
 
 type Matrix = NDArray[np.float64]
 """(4, 4), RAS, millimetres."""
