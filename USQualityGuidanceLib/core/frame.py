@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from USQualityGuidanceLib.core.types import GreyImage, Matrix
+from USQualityGuidanceLib.core.layout import NOTHING_STATED, Stated
+from USQualityGuidanceLib.core.types import Chroma, GreyImage, Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,4 +16,7 @@ class Frame:
     image_to_reference: Matrix | None = None
     """Pixel (column, row, 0, 1) to millimetres; None unless the whole transform chain is valid."""
     doppler: bool = False
-    """Whether the source shows colour flow or a spectral trace here."""
+    """Whether the source says that it shows colour flow or a spectral trace here."""
+    chroma: Chroma | None = None
+    """None for a grey frame."""
+    stated: Stated = NOTHING_STATED

@@ -1,6 +1,7 @@
 """Where the ultrasound lies in a frame, and the map between the frame's pixels and the upright picture's."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -31,8 +32,9 @@ class Box(NamedTuple):
         return cls(round(left), round(top), round(right) - round(left), round(bottom) - round(top))
 
     @classmethod
-    def parse(cls, text: str) -> "Box":
-        """From `L,T,W,H`, as users type a crop."""
+    def parse(cls, crop: str | Sequence[int]) -> "Box":
+        """From a user's crop: four numbers, or the text `L,T,W,H`."""
+        text = crop if isinstance(crop, str) else ",".join(map(str, crop))
         words = text.replace(",", " ").replace(";", " ").split()
         if len(words) != 4 or not all(word.isdecimal() for word in words):
             raise UsageError(f'a crop is four whole numbers of pixels, left,top,width,height, not "{text[:40]}"')
@@ -66,10 +68,19 @@ class Box(NamedTuple):
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
         return Box(left, top, max(right - left, 0), max(bottom - top, 0))
 
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        return self.within(Box.whole(shape)) == self
+
     def overlap(self, other: "Box") -> float:
         """Intersection over union."""
         shared = self.within(other).area
         return shared / max(self.area + other.area - shared, 1)
+
+
+def checked_flip(flip: str | None) -> Flip | None:
+    if flip is not None and flip not in FLIPS:
+        raise UsageError(f'a flip is one of {", ".join(FLIPS)}, not "{flip}"')
+    return flip
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,15 @@ class Stated:
     """The user's, which overrules the region and what is found."""
     flip: Flip | None = None
     """The user's, which overrules what is found."""
+
+
+NOTHING_STATED = Stated()
+
+
+def stated_aspect(width: float, height: float) -> float:
+    """A pixel's `Stated.pixel_aspect` from its sides: 1 where they are missing, absurd, or equal but for rounding."""
+    aspect = width / height if width > 0 and height > 0 else 1.0
+    return float(aspect) if 0.2 <= aspect <= 5 and abs(aspect - 1) > 0.015 else 1.0
 
 
 @dataclass(frozen=True)
@@ -188,4 +208,6 @@ def _moved(roi: Roi, move: Points) -> Roi:
         return Roi(x, y, half_width, half_height, shape="sector")
     directions, (long, short), _ = np.linalg.svd(axes)
     angle_deg = (np.degrees(np.arctan2(directions[1, 0], directions[0, 0])) + 90) % 180 - 90
-    return Roi(x, y, float(long), float(short), float(angle_deg), roi.shape)
+    return replace(
+        roi, centre_x=x, centre_y=y, half_width=float(long), half_height=float(short), angle_deg=float(angle_deg)
+    )

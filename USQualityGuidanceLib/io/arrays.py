@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import Matrix
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Pixels, Window, to_grey, window_of
+from USQualityGuidanceLib.io.pixels import Pixels, Window, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
 
@@ -57,9 +57,7 @@ class ArrayRecording(Recording):
 
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
         for index, time_s in self._timeline.between(start, stop).items():
-            image = self._image(index)
-            grey, doppler = to_grey(image, BYTE_WINDOW if image.dtype == np.uint8 else self._window)
-            yield Frame(index, time_s, grey, self._poses[index], doppler)
+            yield frame_of(index, time_s, self._image(index), lambda: self._window, self._poses[index])
 
     @cached_property
     def _window(self) -> Window:

@@ -1,6 +1,6 @@
 """Decoded pixels of any type and colour to the 8-bit grey that the models see."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.core.types import AnyPath, GreyImage
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import NOTHING_STATED, Stated
+from USQualityGuidanceLib.core.types import AnyPath, Chroma, GreyImage, Matrix
 
 type Pixels = NDArray[Any]
 """(rows, columns), or (rows, columns, channels) as RGB or RGBA, of any number type."""
@@ -19,6 +21,15 @@ type Window = tuple[float, float]
 BYTE_WINDOW: Window = (0.0, 255.0)
 MAX_SIDE = 8192
 MAX_FRAMES = 2_000_000
+
+_USUAL_WHITES = np.array([1.0, 255, 1023, 4095, 16383])
+_OVERLAY_SHARE = 0.1
+_STRAY_SHARE = 0.0005
+_UNDERSHOOT = 0.1
+"""Filters and resampling leave values a little below black."""
+_MOST_SAMPLES = 20_000
+_CHROMA_SIDE = 256
+_GREY_CHROMA = 5
 
 _FLOW_ROWS = np.linspace(0.15, 0.9, 128)
 _FLOW_COLUMNS = np.linspace(0.125, 0.875, 128)
@@ -40,23 +51,69 @@ def check_size(source: AnyPath, width: int, height: int, frames: int) -> None:
 
 
 def window_of(images: Iterable[Pixels]) -> Window:
-    """One window for a whole recording that is not 8-bit, so that brightness does not change from frame to frame."""
+    """One window for a whole recording that is not 8-bit, so that brightness does not change from frame to frame.
+
+    It is the range of the values, unless the echoes end at a usual white and only an overlay or a stray lies above.
+    """
     low, high, whole_numbers = 0.0, 0.0, True
+    lit, above, just_above = 0, np.zeros(len(_USUAL_WHITES)), np.zeros(len(_USUAL_WHITES))
     for image in images:
         finite = image[np.isfinite(image)]
         low, high = min(low, float(finite.min(initial=0))), max(high, float(finite.max(initial=0)))
         whole_numbers = image.dtype.kind in "iu"
-    if low == 0 and high <= 1 and not whole_numbers:
-        return 0.0, 1.0
-    return BYTE_WINDOW if low == 0 and high <= 255 else (low, high)
+        shares = finite[:: len(finite) // _MOST_SAMPLES | 1, None] / _USUAL_WHITES
+        lit += int((shares[:, 0] > 0).sum())
+        above += (shares > 1.1).sum(axis=0)
+        just_above += ((shares > 1.1) & (shares <= 2)).sum(axis=0)
+    if low < -_UNDERSHOOT * high:
+        return low, high
+    ends_there = (above <= _OVERLAY_SHARE * lit) & (just_above <= _STRAY_SHARE * lit)
+    ends_there[0] &= not whole_numbers
+    white = float(_USUAL_WHITES[ends_there].min(initial=np.inf))
+    return 0.0, white if white <= BYTE_WINDOW[1] else min(white, high)
+
+
+def frame_of(
+    index: int,
+    time_s: float | None,
+    pixels: Pixels,
+    window: Callable[[], Window],
+    image_to_reference: Matrix | None = None,
+    stated: Stated = NOTHING_STATED,
+) -> Frame:
+    """`window` is called only for pixels that are not 8-bit, since finding it takes a pass over the recording."""
+    if pixels.dtype != np.uint8:
+        pixels = to_bytes(pixels, window())
+    grey, doppler = to_grey(pixels)
+    return Frame(index, time_s, grey, image_to_reference, doppler, _chroma_of(pixels), stated)
+
+
+def to_bytes(pixels: Pixels, window: Window) -> Pixels:
+    scaled = (np.nan_to_num(pixels.astype(np.float32)) - window[0]) * (255 / (window[1] - window[0]))
+    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+
+def coarse(plane: Pixels) -> Pixels:
+    """Every few pixels, which is all that telling flow from a tint takes."""
+    step = max(round(max(plane.shape[:2]) / _CHROMA_SIDE), 1)
+    return plane[step // 2 :: step, step // 2 :: step] if min(plane.shape[:2]) > step else plane
+
+
+def unless_grey(chroma: Chroma) -> Chroma | None:
+    return chroma if chroma.min() < 128 - _GREY_CHROMA or chroma.max() > 128 + _GREY_CHROMA else None
+
+
+def _chroma_of(pixels: Pixels) -> Chroma | None:
+    if pixels.ndim == 2 or pixels.shape[2] < 3:
+        return None
+    _, cb, cr = Image.fromarray(coarse(pixels)[..., :3]).convert("YCbCr").split()
+    return unless_grey(np.stack([np.asarray(cb), np.asarray(cr)]))
 
 
 def to_grey(pixels: Pixels, window: Window | None = None) -> tuple[GreyImage, bool]:
     """The grey image, and whether the colours showed Doppler flow. The default window is the image's own."""
     if pixels.dtype != np.uint8:
-        window = window or window_of([pixels])
-        scaled = (np.nan_to_num(pixels.astype(np.float32)) - window[0]) * (255 / (window[1] - window[0]))
-        pixels = np.rint(scaled.clip(0, 255)).astype(np.uint8)
+        pixels = to_bytes(pixels, window or window_of([pixels]))
     if pixels.ndim == 2:
         return np.ascontiguousarray(pixels), False
     if pixels.shape[2] < 3:

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.io.formats.dicom_frames import open_frames
 from USQualityGuidanceLib.io.formats.dicom_regions import Screen, read_screen
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Pixels, Window, check_size, to_grey, window_of
+from USQualityGuidanceLib.io.pixels import Pixels, Window, check_size, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
 
@@ -56,8 +57,8 @@ class DicomRecording(Recording):
         for index, pixels in self._decode(list(times_s)):
             if self._screen.tissue:
                 pixels = self._screen.tissue.blank_outside(pixels)
-            grey, doppler = to_grey(pixels, BYTE_WINDOW if pixels.dtype == np.uint8 else self._window)
-            yield Frame(index, times_s[index], grey, doppler=doppler or self._screen.doppler)
+            frame = frame_of(index, times_s[index], pixels, lambda: self._window, stated=self._screen.stated)
+            yield replace(frame, doppler=True) if self._screen.doppler else frame
 
     @cached_property
     def _window(self) -> Window:

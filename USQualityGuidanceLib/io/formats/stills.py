@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Pixels, Window, check_size, to_grey, window_of
+from USQualityGuidanceLib.core.layout import Stated, stated_aspect
+from USQualityGuidanceLib.io.pixels import Pixels, Window, check_size, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
 
@@ -28,8 +29,10 @@ class StillRecording(Recording):
             # The further pictures of a JPEG are previews.
             count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
             check_size(path, width, height, count)
+            across, down = map(float, image.info.get("dpi") or image.info.get("aspect") or (1, 1))
             if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
-                width, height = height, width
+                width, height, across, down = height, width, down, across
+        self._stated = Stated(pixel_aspect=stated_aspect(down, across))
         self._timeline = make_timeline(count, None, fps)
         self.info = RecordingInfo(
             str(path), count, width, height, self._timeline.duration_s, problems=self._timeline.problems
@@ -38,8 +41,7 @@ class StillRecording(Recording):
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
         times_s = self._timeline.between(start, stop)
         for pixels, (index, time_s) in zip(self._pages(list(times_s)), times_s.items(), strict=True):
-            grey, doppler = to_grey(pixels, BYTE_WINDOW if pixels.dtype == np.uint8 else self._window)
-            yield Frame(index, time_s, grey, doppler=doppler)
+            yield frame_of(index, time_s, pixels, lambda: self._window, stated=self._stated)
 
     @cached_property
     def _window(self) -> Window:

@@ -1,6 +1,7 @@
 """Video files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from av.video.reformatter import ColorRange
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Stated
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.formats.video_track import VideoTrack
-from USQualityGuidanceLib.io.pixels import flow_samples, shows_flow, to_grey
+from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, coarse, flow_samples, frame_of, shows_flow, unless_grey
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
 
@@ -26,7 +28,10 @@ class VideoRecording(Recording):
             self._quarter_turns = round(track.first.rotation / 90) % 4
         except ValueError as error:
             raise InputError(path, "is damaged: the rotation in its header is no angle") from error
-        height, width = self._grey(track.first)[0].shape
+        width, height, aspect = track.first.width, track.first.height, track.pixel_aspect
+        if self._quarter_turns % 2:
+            width, height, aspect = height, width, 1 / aspect
+        self._stated = Stated(pixel_aspect=aspect)
         self._timeline = make_timeline(track.count, track.stamps_s, fps)
         self.info = RecordingInfo(
             str(path),
@@ -40,19 +45,22 @@ class VideoRecording(Recording):
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
         times_s = self._timeline.between(start, stop)
         for index, picture in self._track.read(list(times_s)):
-            grey, doppler = self._grey(picture)
-            yield Frame(index, times_s[index], grey, doppler=doppler)
+            frame = _as_stored(index, times_s[index], picture)
+            pixels = np.ascontiguousarray(np.rot90(frame.pixels, self._quarter_turns))
+            chroma = None if frame.chroma is None else np.rot90(frame.chroma, self._quarter_turns, axes=(1, 2)).copy()
+            yield replace(frame, pixels=pixels, chroma=chroma, stated=self._stated)
 
-    def _grey(self, picture: av.VideoFrame) -> tuple[GreyImage, bool]:
-        name = picture.format.name
-        if name in _PLANAR_YUV:
-            # The luma plane is the grey image already; going through RGB would cost as much as decoding.
-            luma, cb, cr = map(_view, picture.planes)
-            grey = luma.copy() if "j" in name or picture.color_range == ColorRange.JPEG else _to_full_range(luma)
-            doppler = shows_flow(flow_samples(grey), flow_samples(cb), flow_samples(cr))
-        else:
-            grey, doppler = to_grey(np.array(picture.to_ndarray(format="gray" if name == "gray" else "rgb24")))
-        return np.ascontiguousarray(np.rot90(grey, self._quarter_turns)), doppler
+
+def _as_stored(index: int, time_s: float | None, picture: av.VideoFrame) -> Frame:
+    name = picture.format.name
+    if name not in _PLANAR_YUV:
+        pixels = np.array(picture.to_ndarray(format="gray" if name == "gray" else "rgb24"))
+        return frame_of(index, time_s, pixels, lambda: BYTE_WINDOW)
+    # The luma plane is the grey image already; going through RGB would cost as much as decoding.
+    luma, cb, cr = map(_view, picture.planes)
+    grey = luma.copy() if "j" in name or picture.color_range == ColorRange.JPEG else _to_full_range(luma)
+    doppler = shows_flow(flow_samples(grey), flow_samples(cb), flow_samples(cr))
+    return Frame(index, time_s, grey, doppler=doppler, chroma=unless_grey(np.stack([coarse(cb), coarse(cr)])))
 
 
 def _view(plane: Any) -> GreyImage:

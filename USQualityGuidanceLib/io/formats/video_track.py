@@ -11,6 +11,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.layout import stated_aspect
 from USQualityGuidanceLib.io.pixels import MAX_SIDE, check_size
 
 # FFmpeg goes by content, and a playlist under a video's name would make it open other files or the network.
@@ -35,6 +36,7 @@ class VideoTrack:
             self._list_packets(container, stream)
         with self._opened(threads=1) as (container, stream):
             first = next(container.decode(stream), None)
+            self.pixel_aspect = stated_aspect(float(stream.sample_aspect_ratio or 1), 1)
         if first is None or not self.count:
             raise InputError(path, "is truncated or damaged: no frame of it can be decoded")
         self.first: av.VideoFrame = first

@@ -11,7 +11,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import Matrix
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Window, to_grey, window_of
+from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.scene.nodes import ijk_to_ras, in_scene, nodes_of_class, to_parent
 
@@ -103,9 +103,8 @@ class SequenceRecording(Recording):
         return values.reshape(*image.GetDimensions()[1::-1], *values.shape[1:]).copy()
 
     def _frame(self, item: int) -> Frame:
-        raw = self._pixels(item)
-        pixels, doppler = to_grey(raw, BYTE_WINDOW if raw.dtype == np.uint8 else self._window)
-        return Frame(item, self.times_s[item], pixels, self._pose(item) if self._tracked else None, doppler)
+        pose = self._pose(item) if self._tracked else None
+        return frame_of(item, self.times_s[item], self._pixels(item), lambda: self._window, pose)
 
     def _transforms(self) -> Iterator[tuple[Any, Any]]:
         """Each transform above the image, nearest first, with the sequence that drives it or None."""
