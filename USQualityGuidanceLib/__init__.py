@@ -36,6 +36,10 @@ _VERBS = {
 __all__ = ["__version__", *_VERBS]
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_VERBS})
+
+
 def __getattr__(name: str) -> Any:
     if name not in _VERBS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -54,5 +54,5 @@ def test_the_views_are_pictured_and_the_scene_opens_in_the_panel(folder, panel, 
 def test_a_folder_of_other_results_is_left_alone(tmp_path, capsys):
     (tmp_path / "scores.csv").write_text("mine")
     assert main(["demo", "--out", str(tmp_path)]) == 2
-    assert "choose another folder" in capsys.readouterr().err
+    assert "holds other files (scores.csv)" in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -25,8 +25,13 @@ def test_a_model_trained_on_a_folder_is_chosen_and_its_flags_show_the_nearest_go
     tab.train_button.click()
     finish(panel, wait_until)
     assert "24 good clips of 4 subjects" in tab.bar.notice.text
+    tab.rate.setValue(6)
     tab.train_button.click()
-    assert "exists already" in tab.bar.notice.text and not tab.bar.running
+    finish(panel, wait_until)
+    assert "what differs: false-flag rate" in tab.bar.notice.text
+    tab.bar.replace_button.click()
+    finish(panel, wait_until)
+    assert "flags 6% of good clips" in tab.bar.notice.text
 
     quality = open_and_score(panel, wait_until, write_cine(tmp_path / "bad.mha", 2, shadowed=True))
     assert quality.model.widget.currentText() == "mine (your own)" and panel.workspace.scores[0].flagged

@@ -12,7 +12,10 @@ from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.benchmarking import inputs
 from USQualityGuidanceLib.benchmarking.interfaces import SIZES, interface_table
 from USQualityGuidanceLib.benchmarking.timing import Table
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import MissingExtraError, UsageError
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import PEERS
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 
 PARTS = (*SIZES, "papers", "peers")
@@ -42,6 +45,10 @@ def benchmark(
     if ("peers" in parts or peers or data) and not (peers and data):
         raise UsageError("the peers need both their Python (--peers) and the public data (--data)")
     parts = parts or [*SIZES, *["papers"] * bool(importlib.util.find_spec("monai")), *["peers"] * bool(peers)]
+    if work and "peers" in parts:
+        # The folder is a cache that fills as the peers are fitted, so only its mark is written in one step.
+        with Output(work, PEERS, {}).writing() as folder:
+            documents.PEERS.write(folder / "peers.json", {})
     for part in parts:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)

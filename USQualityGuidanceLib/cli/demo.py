@@ -13,6 +13,7 @@ from USQualityGuidanceLib.pipeline.demo.result import DemoResult
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="the folder (default: demo)")
+    parser.add_argument("--overwrite", action="store_true", help="replace a demo whose files have been edited")
     parser.add_argument("--no-views", action="store_true", help="leave out the Slicer scene and its pictures")
 
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         return pictures
 
     with progress_bar() as progress:
-        result = demo(args.out, draw_views=draw_views, progress=progress)
+        result = demo(args.out, draw_views=draw_views, overwrite=args.overwrite, progress=progress)
     print(result, f"Open {args.out / 'report.html'}", *notes, sep="\n")
     return 0
 

@@ -2,6 +2,7 @@
 
 import argparse
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.quality.gaze_overlay import overlay_gaze
 
@@ -10,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recording", metavar="RECORDING")
     parser.add_argument("export", metavar="EXPORT", help="from Tobii or Pupil, or a table of time_s, x and y")
     parser.add_argument("--out", required=True, metavar="DIR", help="for the overlay and each frame's gaze point")
+    add_overwrite(parser, "an overlay")
     parser.add_argument(
         "--offset", type=float, metavar="S", help="the export's time at the recording's first frame (default: 0)"
     )
@@ -27,7 +29,14 @@ def run(args: argparse.Namespace) -> int:
     rect = " ".join(args.rect) if args.rect else None
     with progress_bar() as progress:
         check = overlay_gaze(
-            args.recording, args.export, args.out, offset_s=args.offset, rect=rect, fps=args.fps, progress=progress
+            args.recording,
+            args.export,
+            args.out,
+            offset_s=args.offset,
+            rect=rect,
+            fps=args.fps,
+            overwrite=args.overwrite,
+            progress=progress,
         )
     samples = check.gaze.samples
     times_s = samples.times_s

@@ -2,10 +2,12 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
 from USQualityGuidanceLib import __version__
+from USQualityGuidanceLib.cli.patterns import expand_patterns
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 
 # Words of the command, and its help. Its module is named by the words, joined by "_".
@@ -51,8 +53,13 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A path may hold letters that the console's encoding lacks.
+            stream.reconfigure(errors="backslashreplace")
     try:
         args = _parser(words).parse_args(words)
+        expand_patterns(args)
         return int(args.run(args))
     except (UsqgError, OSError) as error:
         print(f"usqg: {error}", file=sys.stderr)

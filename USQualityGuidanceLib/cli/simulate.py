@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.simulating import simulate
 from USQualityGuidanceLib.simulation.anatomy import PLANES
@@ -13,7 +14,7 @@ from USQualityGuidanceLib.simulation.scan import MOTIONS, PROBES, ScanSettings
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, type=Path, metavar="DIR", help="a folder, or the name of a .mha or .mhd file")
-    add("--overwrite", action="store_true", help="replace an earlier scan of that name")
+    add_overwrite(parser, "a simulated scan of that name")
     add("--seed", type=int, metavar="N", help="picks the fetus, the path and the speckle (default: %(default)s)")
     add("--age", dest="age_weeks", type=float, metavar="WEEKS", help="the phantom's age, 20 to 28 (default: 24)")
     add("--plane", choices=PLANES, type=str.lower, help="the phantom's plane to look for (default: transventricular)")

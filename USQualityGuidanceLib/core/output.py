@@ -174,10 +174,12 @@ class NamedOutput(Output):
     """A result that is a few named files, in a folder that may hold the user's own files and others of its kind."""
 
     def __init__(
-        self, files: Sequence[Path], kind: Kind, origin: Origin, *, recognised: bool, overwrite: bool = False
+        self, files: Sequence[Path], kind: Kind, origin: Origin, *, recognised: bool, alone: bool, overwrite: bool
     ) -> None:
-        """`recognised` says whether files that are there without a record show this kind."""
-        self._names, self._recognised = [file.name for file in files], recognised
+        """`recognised` says whether files that are there without a record show this kind. `alone` is for a user who
+        named the folder and not the files, which must then be new or empty like any other.
+        """
+        self._names, self._recognised, self._alone = [file.name for file in files], recognised, alone
         super().__init__(files[0].parent, kind, origin, overwrite=overwrite)
 
     @property
@@ -194,7 +196,21 @@ class NamedOutput(Output):
             raise Occupied(
                 f"{self.folder / present[0]} exists, and is not part of {self.kind.words}: choose another name"
             )
-        return _Record(self.kind.key, files=dict.fromkeys(present)) if present else None
+        if present:
+            return _Record(self.kind.key, files=dict.fromkeys(present))
+        return super()._unrecorded() if self._alone else None
+
+
+def check_single_file(path: AnyPath) -> None:
+    """For a table that the user saves under any name: refuses to replace a file of a folder of results."""
+    file = Path(path)
+    if not file.exists():
+        return
+    record = _read_record(file.parent)
+    kinds = [kind for kind in KINDS if kind.key == record.kind and file.name in record.files] if record else []
+    for kind in [*kinds, *kinds_shown(file.parent)]:
+        if kind in kinds or not kind.replaceable or any(map(file.match, kind.files)):
+            raise Occupied(f"{file} is part of {kind.words}: choose another name")
 
 
 def _record_name(suffix: str) -> str:

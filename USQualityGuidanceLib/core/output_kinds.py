@@ -17,7 +17,7 @@ class Kind:
     files: tuple[str, ...] = ()
     """Patterns of the files that release 0.1.0 wrote. Later releases list theirs in the folder's record."""
     replaceable: bool = True
-    """False for what cannot be made again: ratings and recordings."""
+    """False where there is no `overwrite`, as for ratings and recordings, which cannot be made again."""
 
     def shows_in(self, folder: Path) -> bool:
         return any(starts_like(folder / name, pattern) for name, pattern in self.signs)
@@ -73,7 +73,9 @@ LANDMARK_SET = Kind(
     (("set.json", _VERSIONED + '.*"stamp"'),),
     ("set.json", "landmarks.csv", "descriptors.safetensors", "coverage.png", "model/configs/*", "model/models/*"),
 )
-RETRAINED_MODEL = Kind("retrained model", "a model retrained from a review", (("comparison.json", _VERSIONED),))
+RETRAINED_MODEL = Kind(
+    "retrained model", "a model retrained from a review", (("comparison.json", _VERSIONED),), replaceable=False
+)
 QUALITY_MODEL, GUIDANCE_MODEL, ROI_MODEL = _bundle("quality"), _bundle("guidance"), _bundle("roi")
 EXPORT = Kind(
     "export",
@@ -108,7 +110,7 @@ POSES = Kind(
 PEERS = Kind(
     "peers",
     "the benchmark's fitted peers",
-    (("guidance/images.npz", ""), ("transventricular whole frame/images.npz", "")),
+    (("peers.json", _VERSIONED), ("transventricular whole frame/images.npz", "")),
 )
 SCAN = Kind("simulated scan", "a simulated scan")
 

@@ -80,7 +80,7 @@ class Staging:
             self._follow_plan()
         for path in (self.new, self._old):
             shutil.rmtree(path, ignore_errors=True)
-        for path in self._work.glob(".*"):
+        for path in self._work.glob("*.json"):
             path.unlink()
 
     def _follow_plan(self) -> None:

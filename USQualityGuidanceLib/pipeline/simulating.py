@@ -1,7 +1,7 @@
 """Writes a simulated scan as PLUS would have recorded it, with its configuration, its gaze and its true poses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,13 +12,17 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.output import NamedOutput
+from USQualityGuidanceLib.core.output_kinds import SCAN, starts_like
 from USQualityGuidanceLib.core.types import AnyPath, Matrix, Progress, no_progress
-from USQualityGuidanceLib.io.plus_writer import PlusWriter
+from USQualityGuidanceLib.io.plus_writer import SIMULATED_FIELD, PlusWriter
+from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.io.tables import write_table
 from USQualityGuidanceLib.io.transforms import format_matrix
 from USQualityGuidanceLib.simulation.scan import ScanSettings, SimulatedScan, simulated_scan
 
 _REFERENCE_TO_TRACKER = geometry.rigid(np.eye(3), (0, 150, -1200)) @ geometry.rotation_about((1, 1, 0), 40)
+_TRUTH_HEADER = "frame,time_s,phase,image_to_model,simulated"
 _MARKER_MM = 60.0
 """How far up the probe's handle its marker sits."""
 
@@ -29,6 +33,11 @@ class SimulatedFiles:
     configuration: Path
     gaze: Path
     truth: Path
+
+    @property
+    def is_detached(self) -> bool:
+        """Whether the pixels are in a file of their own."""
+        return self.recording.suffix.lower() == ".mhd"
 
     @classmethod
     def at(cls, out: AnyPath) -> "SimulatedFiles":
@@ -46,14 +55,18 @@ def simulate(
 ) -> SimulatedFiles:
     """Scans the phantom or a volume, and writes the files. `settings` are the fields of `ScanSettings`."""
     chosen, files = ScanSettings(**settings), SimulatedFiles.at(out)
-    for path in vars(files).values():
-        if path.exists() and chosen.volume is not None and path.resolve() == Path(chosen.volume).resolve():
-            raise UsageError(f"{path} is the volume to scan: choose another name for the recording")
-        if path.exists() and not overwrite:
-            raise UsageError(f"{path} exists already: choose another name, or pass --overwrite")
+    paths = [*vars(files).values(), *([files.recording.with_suffix(".raw")] if files.is_detached else [])]
+    if chosen.volume is not None and Path(chosen.volume).resolve() in {path.resolve() for path in paths}:
+        raise UsageError(f"{chosen.volume} is the volume to scan: choose another name for the recording")
     scan = simulated_scan(chosen)
-    for frame in write_scan(scan, files):
-        progress(frame.index / scan.info.frames, "rendering frames")
+    origin = {"settings": asdict(chosen) | {"volume": chosen.volume and recording_hash(chosen.volume)}}
+    # A live run of a simulated stream is marked as simulated too, but has no table of true poses.
+    ours = starts_like(files.recording, f"{SIMULATED_FIELD} = True") and starts_like(files.truth, _TRUTH_HEADER)
+    alone = files.recording != Path(out)
+    output = NamedOutput(paths, SCAN, origin, recognised=ours, alone=alone, overwrite=overwrite)
+    with output.writing() as folder:
+        for frame in write_scan(scan, SimulatedFiles.at(folder / files.recording.name)):
+            progress(frame.index / scan.info.frames, "rendering frames")
     return files
 
 
@@ -66,13 +79,13 @@ def write_scan(scan: SimulatedScan, files: SimulatedFiles) -> Iterator[Frame]:
     _write_configuration(files.configuration, image_to_probe)
     times_s = scan.path.times_s.round(6)
     rows = zip(range(len(times_s)), times_s, scan.path.phases, scan.path.image_to_model, strict=True)
-    write_table(files.truth, ("frame", "time_s", "phase", "image_to_model", "simulated"), ((*r, True) for r in rows))
+    write_table(files.truth, _TRUTH_HEADER.split(","), ((*r, True) for r in rows))
     if scan.gaze is not None:
         samples = zip(times_s, *scan.gaze.round(1).T, strict=True)
         write_table(files.gaze, ("time_s", "x", "y", "simulated"), ((*sample, True) for sample in samples))
     # ImageToReference is left out: with the chain it would close a loop, which PLUS refuses.
     fixed = {"ImageToProbe": image_to_probe, "ReferenceToTracker": _REFERENCE_TO_TRACKER}
-    with PlusWriter(files.recording, simulated=True, overwrite=True) as writer:
+    with PlusWriter(files.recording, simulated=True) as writer:
         for frame, time_s, probe in zip(scan.frames(), times_s, probe_to_tracker, strict=True):
             writer.append(frame.pixels, time_s, {**fixed, "ProbeToTracker": probe})
             yield frame

@@ -27,11 +27,13 @@ def save_views(result: DemoResult) -> list[Path]:
     stage, pictures = OffscreenStage(_SIZE), [result.folder / "slice_view.png", result.folder / "3d_view.png"]
     try:
         recording = LoadedRecording.add(stage, open_recording(result.recording), FileSource(str(result.recording)))
-        store_scores(recording.sequence, result.clips, Provenance(str(result.model), result.model_digest))
+        recording.note_move(str(result.at_home(result.recording)))
+        model = str(result.at_home(result.model))
+        store_scores(recording.sequence, result.clips, Provenance(model, result.model_digest))
         store_poses(
             recording.sequence, Located(PoseTable.of(result.poses), result.landmarks.name, result.landmarks.digest)
         )
-        Settings(stage.scene).set("model", str(result.model))
+        Settings(stage.scene).set("model", model)
 
         clip, slices, guidance = result.moment(Phase.SETTLED), SliceDisplay(stage), GuidanceDisplay(stage)
         frame = next(recording.frames(clip.gaze[-1].frame))

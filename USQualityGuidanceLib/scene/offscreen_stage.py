@@ -9,7 +9,7 @@ import slicer
 import vtk
 
 from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.files import replacing, scratch_folder
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.scene.events import Signal
 from USQualityGuidanceLib.scene.offscreen_views import SliceView, ThreeDView
@@ -63,8 +63,8 @@ class OffscreenStage(Stage):
         """Writes the scene as an .mrb that desktop Slicer opens."""
         # Slicer names the folder inside the archive after the file, and builds it beside the file.
         target = Path(path)
-        with replacing(target) as temporary, tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            written = Path(folder, "scene.mrb")
+        with replacing(target) as temporary, scratch_folder(target.parent) as folder:
+            written = folder / "scene.mrb"
             if not self.scene.WriteToMRB(written.resolve().as_posix()):
                 raise InputError(path, "the scene could not be written")
             written.replace(temporary)

@@ -134,13 +134,14 @@ def test_simulated_gaze_says_so(tmp_path):
 def test_the_command_draws_gaze_where_it_fell(tmp_path, capsys):
     scan = write_mha(tmp_path / "scan.mha", np.full((11, 300, 400), 40, np.uint8), frame_fields(11))
     path = export(tmp_path, "time_ms,x,y", [(2000 + 100 * step, 300, 60) for step in range(6)])
-    assert main(["gaze", str(scan), str(path), "--out", str(tmp_path), "--offset", "2"]) == 0
+    out = tmp_path / "out"
+    assert main(["gaze", str(scan), str(path), "--out", str(out), "--offset", "2"]) == 0
     assert "6 of 11 frames have gaze" in capsys.readouterr().out
-    with (tmp_path / "gaze_points.csv").open() as file:
+    with (out / "gaze_points.csv").open() as file:
         assert [row["x"] for row in csv.DictReader(file)] == ["300.0"] * 6 + [""] * 5
-    first = np.asarray(Image.open(tmp_path / "gaze_overlay.png"), int)[:480, :640]
+    first = np.asarray(Image.open(out / "gaze_overlay.png"), int)[:480, :640]
     assert peak_of(first[..., 0] - first[..., 2]) == pytest.approx((0.75, 0.2), abs=0.02)
-    assert open_recording(tmp_path / "gaze_overlay.mp4").info.duration_s == pytest.approx(1)
+    assert open_recording(out / "gaze_overlay.mp4").info.duration_s == pytest.approx(1)
 
 
 def test_real_exports_are_read_or_refused(public_data):

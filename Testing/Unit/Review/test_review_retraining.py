@@ -59,7 +59,7 @@ def test_retraining_learns_from_accepted_clips_and_compares_on_subjects_that_nei
     while sitting.done < len(sitting.clips):
         is_head = folder.locations().find(sitting.clip.recording) in heads
         sitting.give_verdict(Verdict.ACCEPT if is_head else Verdict.REJECT)
-    with pytest.raises(UsageError, match="not empty"):
+    with pytest.raises(UsageError, match="choose another folder"):
         usqg.review_retrain(folder.path, tmp_path / "old")
 
     report = usqg.review_retrain(folder.path)

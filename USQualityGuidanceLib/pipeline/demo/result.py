@@ -29,10 +29,16 @@ class DemoResult:
     """One for each frame."""
     landmarks: SetOverview
     target: Target
+    home: Path
+    """The demo's folder. Until the demo ends, its files lie in another."""
 
     @property
     def folder(self) -> Path:
         return self.recording.parent
+
+    def at_home(self, path: Path) -> Path:
+        """Where one of the demo's files lies in the end."""
+        return self.home / path.relative_to(self.folder)
 
     def clips_in(self, phase: Phase) -> list[ClipScore]:
         """The scored clips that lie wholly within the phase."""

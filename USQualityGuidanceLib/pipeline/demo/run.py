@@ -1,12 +1,14 @@
 """Both jobs on a simulated scan, from fitting a quality model to a report."""
 
-import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core import documents
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import DEMO
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.poses import write_poses
 from USQualityGuidanceLib.io.scores import write_scores
@@ -29,23 +31,31 @@ SCAN = ScanSettings(plane=PLANE, duration_s=16, fps=12, width=480, height=360, u
 _GOOD_FETUSES = ((0, 24.0), (1, 22.0), (2, 23.5), (3, 26.0))
 """Seed and age of those that the quality model learns from. The first is the one that is then scanned."""
 _HOLDS, _HOLD_S = 4, 2.7
-_MARK = "demo.json"
-_OUTPUTS = ("scan[._]*", "scores.csv", "poses.csv", "report.html", "quality_model*", "scene.mrb", "*_view.png", _MARK)
 
 
 def demo(
     out: AnyPath,
     *,
     draw_views: Callable[[DemoResult], Sequence[Path]] = lambda _: (),
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> DemoResult:
     """Writes the scan, its scores and poses, the model and `report.html`, with any pictures that `draw_views` saves."""
-    folder = _claim(Path(out).resolve())
+    home = Path(out).resolve()
+    with Output(out, DEMO, {}, overwrite=overwrite).writing() as folder:
+        result = _write(folder.resolve(), home, draw_views, progress)
+    return replace(result, recording=result.at_home(result.recording), model=result.at_home(result.model))
+
+
+def _write(
+    folder: Path, home: Path, draw_views: Callable[[DemoResult], Sequence[Path]], progress: Progress
+) -> DemoResult:
+    documents.DEMO.write(folder / "demo.json", {"simulated": True})
     fit = fit_phantom_model(folder / "quality_model", lambda done, message: progress(0.6 * done, message))
 
     scan, files, locator = simulated_scan(SCAN), SimulatedFiles.at(folder), open_locator(LANDMARKS)
     model = QualityModel.load(fit.bundle)
-    scorer = ClipScorer(model, str(files.recording), simulated=True)
+    scorer = ClipScorer(model, str(home / files.recording.name), simulated=True)
     clips, poses = [], []
     for frame in write_scan(scan, files):
         clips += scorer.push(frame)
@@ -66,6 +76,7 @@ def demo(
         poses,
         overview,
         overview.targets[PLANE],
+        home,
     )
     progress(0.85, "drawing the views and the report")
     write_report(result, fit, draw_views(result))
@@ -76,21 +87,6 @@ def fit_phantom_model(out: AnyPath, progress: Progress = no_progress) -> FitRepo
     """A quality model of the plane that `SCAN` looks for, learned from steady clips of a few phantoms."""
     examples = _good_examples(lambda done, message: progress(done / 2, message))
     return fit_quality(examples, out, progress=lambda done, message: progress(0.5 + done / 2, message))
-
-
-def _claim(folder: Path) -> Path:
-    """An earlier demo is replaced, but nothing else is."""
-    if folder.is_file():
-        raise UsageError(f"{folder} is a file, and the demo writes a folder")
-    taken = sorted(path.name for pattern in _OUTPUTS for path in folder.glob(pattern))
-    if taken and _MARK not in taken:
-        raise UsageError(f"{folder} holds {taken[0]}, which the demo could replace: choose another folder")
-    # These would be of the earlier run if this one draws no views.
-    for name in ("scene.mrb", "slice_view.png", "3d_view.png"):
-        (folder / name).unlink(missing_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).write_text(json.dumps({"format_version": 1, "simulated": True}) + "\n", encoding="utf-8")
-    return folder
 
 
 def _good_examples(progress: Progress) -> list[GoodExample]:

@@ -24,18 +24,24 @@ def locate(context: JobContext, source: Source, landmarks: str) -> tuple[SetOver
     return SetOverview.of(locator.landmarks), poses
 
 
-def make_set(context: JobContext, source: Source, out: str, count: int | None) -> str:
-    making.landmarks(source.open(context), out, count=count, progress=context.progress)
+def make_set(context: JobContext, source: Source, out: str, count: int | None, overwrite: bool = False) -> str:
+    making.landmarks(source.open(context), out, count=count, overwrite=overwrite, progress=context.progress)
     return out
 
 
 def name_target(
-    context: JobContext, landmarks: str, name: str, image_to_model: Matrix, shape: tuple[int, int], out: str
+    context: JobContext,
+    landmarks: str,
+    name: str,
+    image_to_model: Matrix,
+    shape: tuple[int, int],
+    out: str,
+    overwrite: bool = False,
 ) -> str:
     making.write_set(
         load_set(landmarks).with_targets(Target(name, image_to_model, shape)),
         out,
-        overwrite=making.is_edit(landmarks, out),
+        overwrite=overwrite or making.is_edit(landmarks, out),
     )
     return out
 

@@ -60,8 +60,8 @@ def agreement(context: JobContext, review: str) -> str:
     return str(review_verbs.review_agreement(review))
 
 
-def export(context: JobContext, review: str, out: str, free_text: bool) -> str:
-    review_verbs.review_export(review, out, free_text=free_text)
+def export(context: JobContext, review: str, out: str, free_text: bool, overwrite: bool = False) -> str:
+    review_verbs.review_export(review, out, free_text=free_text, overwrite=overwrite)
     return f"Exported to {out}" + (", with free text: read it before you share it." if free_text else ".")
 
 

@@ -8,14 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import LIVE_RUN
 from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.live_summary import (
     POSES,
     SCORES,
-    SUMMARY,
     LiveSummary,
     Part,
     read_summary,
@@ -48,16 +49,13 @@ class RecordedFrame:
 
 
 def check_folder(folder: Path) -> None:
-    """Refuses a folder that holds results, unless they are those of a run that ended without a single frame."""
-    earlier = next(folder.glob("recording*.igs.*"), None)
-    if earlier is None:
+    """Refuses a folder that holds anything, but for a run that ended without a single frame."""
+    if not any(folder.glob("recording*.igs.*")):
         with suppress(InputError):
             summary = read_summary(folder)
             if summary.finished and not summary.frames_received:
                 return
-        earlier = next((folder / name for name in (SCORES, POSES, SUMMARY) if (folder / name).exists()), None)
-    if earlier is not None:
-        raise UsageError(f"{folder} already holds {earlier.name}, which is never overwritten: choose another folder")
+    Output(folder, LIVE_RUN, None)
 
 
 class Recorder:
@@ -86,7 +84,7 @@ class Recorder:
             if self._unwritten_bytes > MAX_UNWRITTEN_BYTES:
                 return None
             self._unwritten_bytes += live.original.nbytes
-        if (kind := (live.original.shape, live.simulated)) != self._kind:
+        if (kind := (live.original.shape, live.original.dtype, live.simulated)) != self._kind:
             self._kind = kind
             self.parts.append(Part(recording_name(len(self.parts) + 1), self._accepted, live.frame.time_s or 0.0))
         recorded = RecordedFrame(replace(live, frame=replace(live.frame, index=self._accepted)), self.parts[-1])

@@ -1,7 +1,6 @@
 """Draws recorded gaze over its recording, so that the clock offset and the rectangle can be checked by eye."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -13,9 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import GAZE_CHECK
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
+from USQualityGuidanceLib.io.fingerprints import file_fingerprint, fingerprint
 from USQualityGuidanceLib.io.gaze import RecordedGaze, ScreenRect, load_gaze
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import Recording
@@ -46,6 +47,7 @@ def overlay_gaze(
     offset_s: float | None = None,
     rect: ScreenRect | str | None = None,
     fps: float | None = None,
+    overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> GazeCheck:
     """Writes each frame's gaze point, a sheet of frames and, unless the recording is a still, a video."""
@@ -55,22 +57,31 @@ def overlay_gaze(
     files = tuple(Path(out, name) for name in (POINTS, SHEET, VIDEO)[: 2 + (count > 1)])
     if {Path(export).resolve(), Path(recording).resolve()} & {file.resolve() for file in files}:
         raise UsageError(f"the results in {out} would replace an input: choose another folder")
+    # Trying another offset or rectangle is what the overlay is for, so they are no part of its origin.
+    origin = {"recording": fingerprint(opened), "gaze export": file_fingerprint(export)}
+    with Output(out, GAZE_CHECK, origin, overwrite=overwrite).writing() as folder:
+        drawn, with_gaze = _write(opened, gaze, folder, progress)
+    return GazeCheck(gaze, drawn, with_gaze, files)
+
+
+def _write(opened: Recording, gaze: RecordedGaze, folder: Path, progress: Progress) -> tuple[int, int]:
+    """Returns how many frames there are, and how many have gaze."""
+    count = opened.info.frames
     chosen = np.linspace(0, count - 1, _SHEET_FRAMES).round()
     rows, tiles = [], []
-    for place, (frame, picture) in enumerate(_drawn(opened, gaze, files[2] if count > 1 else None)):
+    for place, (frame, picture) in enumerate(_drawn(opened, gaze, folder / VIDEO if count > 1 else None)):
         progress(place / count, "drawing gaze")
         point = gaze.point_at(frame.time_s)
         time_s = frame.time_s and round(frame.time_s, 6)
         rows.append((frame.index, time_s, *(np.round(point, 2) if point else (None, None))))
         if place in chosen:
             tiles.append(picture)
-    write_table(files[0], ("frame", "time_s", "x", "y"), rows)
+    write_table(folder / POINTS, ("frame", "time_s", "x", "y"), rows)
     columns = min(_SHEET_COLUMNS, len(tiles))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
     sheet = np.vstack([np.hstack(tiles[first : first + columns]) for first in range(0, len(tiles), columns)])
-    with replacing(files[1]) as temporary:
-        Image.fromarray(sheet).save(temporary)
-    return GazeCheck(gaze, len(rows), sum(row[2] is not None for row in rows), files)
+    Image.fromarray(sheet).save(folder / SHEET)
+    return len(rows), sum(row[2] is not None for row in rows)
 
 
 def _drawn(recording: Recording, gaze: RecordedGaze, video: Path | None) -> Iterator[tuple[Frame, NDArray[np.uint8]]]:
@@ -79,8 +90,7 @@ def _drawn(recording: Recording, gaze: RecordedGaze, video: Path | None) -> Iter
     if video is None:
         yield from ((frame, _draw(frame, gaze, size)) for frame in recording.frames())
         return
-    with ExitStack() as stack:
-        container = stack.enter_context(av.open(str(stack.enter_context(replacing(video)).absolute()), "w"))
+    with av.open(str(video.absolute()), "w") as container:
         stream = container.add_stream("mpeg4", rate=30, options={"qmax": "4"})
         codec = stream.codec_context
         codec.width, codec.height, codec.time_base = size[0], size[1] + _CAPTION_HEIGHT, _TICK_S

@@ -1,16 +1,20 @@
 """Fits a model on a review's accepted clips, and compares it with the old one on subjects that neither saw."""
 
 import itertools
+import shutil
 import statistics
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import UsageError, UsqgError
+from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import RETRAINED_MODEL
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
+from USQualityGuidanceLib.pipeline.quality.examples import index_path
 from USQualityGuidanceLib.pipeline.quality.fitting import FitReport, fit_quality
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.scoring import timed_frames
@@ -47,7 +51,7 @@ def review_retrain(
 ) -> RetrainReport:
     """Writes the bundle `out`, by default a new one in the review. `model` is the old one, if it has moved."""
     folder = ReviewFolder.open(review)
-    target = _unused_bundle(folder, out)
+    output = Output(out or _unused_bundle(folder), RETRAINED_MODEL, None)
     queue, finals = folder.queue(), final_verdicts(ratings_by_clip(folder.log().actions))
     weights = analysis_weights(queue, set(finals))
     decided = {key: verdict for key, verdict in sorted(finals.items()) if verdict and key.recording in queue.recordings}
@@ -81,39 +85,43 @@ def review_retrain(
         for key in decided
         if decided[key] == Verdict.ACCEPT and subject[key] not in held_out
     ]
-    fit = fit_quality(
-        examples,
-        target,
-        false_flag_rate=false_flag_rate,
-        backbone=old.backbone if isinstance(old, MemoryModel) else None,
-        progress=lambda fraction, message: progress(0.6 * fraction, message),
-    )
-    new, tested = QualityModel.load(fit.bundle), [key for key in decided if subject[key] in held_out and key in weights]
-    clips = []
-    for number, key in enumerate(tested):
-        progress(0.6 + 0.4 * number / len(tested), "comparing the two models")
-        by_old, by_new = (_judge(one, recording_of(key), key) for one in (old, new))
-        if by_old and by_new:
-            clips.append(HeldOutClip(subject[key], decided[key] == Verdict.REJECT, weights[key], by_old, by_new))
-    notes = (
-        [f"Left out {len(tested) - len(clips)} clips that a model could not score."] if len(clips) < len(tested) else []
-    )
-    if queue.unflagged_total and not any(clip.key in decided for clip in queue.clips if not clip.segment.flagged):
-        notes.append("No unflagged clip is rated, so these figures hold for the old model's flagged clips alone.")
-    if any(queue.recordings[key.recording].simulated for key in decided):
-        notes.append("Includes simulated scans.")
-    comparison = compare(clips)
-    write_document(fit.bundle / "comparison.json", {**asdict(comparison), "notes": notes})
-    return RetrainReport(fit, comparison, tuple(notes))
+    bundle = output.folder.resolve()
+    with output.writing() as new_folder:
+        fit = fit_quality(
+            examples,
+            new_folder,
+            false_flag_rate=false_flag_rate,
+            backbone=old.backbone if isinstance(old, MemoryModel) else None,
+            progress=lambda fraction, message: progress(0.6 * fraction, message),
+        )
+        new, tested = (
+            QualityModel.load(fit.bundle),
+            [key for key in decided if subject[key] in held_out and key in weights],
+        )
+        clips = []
+        for number, key in enumerate(tested):
+            progress(0.6 + 0.4 * number / len(tested), "comparing the two models")
+            by_old, by_new = (_judge(one, recording_of(key), key) for one in (old, new))
+            if by_old and by_new:
+                clips.append(HeldOutClip(subject[key], decided[key] == Verdict.REJECT, weights[key], by_old, by_new))
+        notes = (
+            [f"Left out {len(tested) - len(clips)} clips that a model could not score."]
+            if len(clips) < len(tested)
+            else []
+        )
+        if queue.unflagged_total and not any(clip.key in decided for clip in queue.clips if not clip.segment.flagged):
+            notes.append("No unflagged clip is rated, so these figures hold for the old model's flagged clips alone.")
+        if any(queue.recordings[key.recording].simulated for key in decided):
+            notes.append("Includes simulated scans.")
+        comparison = compare(clips)
+        write_document(fit.bundle / "comparison.json", {**asdict(comparison), "notes": notes})
+        shutil.move(index_path(fit.bundle), index_path(bundle))
+    return RetrainReport(replace(fit, bundle=bundle), comparison, tuple(notes))
 
 
-def _unused_bundle(folder: ReviewFolder, out: AnyPath | None) -> Path:
-    if out is None:
-        names = (folder.path / "models" / f"retrained-{number}" for number in itertools.count(1))
-        return next(path for path in names if not path.exists())
-    if Path(out).is_dir() and any(Path(out).iterdir()):
-        raise UsageError(f"{out}: this folder is not empty. Choose a new one for the retrained model")
-    return Path(out)
+def _unused_bundle(folder: ReviewFolder) -> Path:
+    names = (folder.path / "models" / f"retrained-{number}" for number in itertools.count(1))
+    return next(path for path in names if not path.exists())
 
 
 def _paths(folder: ReviewFolder, queue: Queue, subjects: Collection[int], progress: Progress) -> dict[str, Path]:

@@ -35,6 +35,7 @@ class Kind(IntEnum):
     DONE = auto()
     CANCELLED = auto()
     FAILED = auto()
+    NEEDS_OVERWRITE = auto()
 
 
 @dataclass(frozen=True)

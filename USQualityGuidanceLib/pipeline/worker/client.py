@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
+from USQualityGuidanceLib.core.output import NeedsOverwrite
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.jobs.registry import JOBS
@@ -116,7 +117,7 @@ class WorkerClient:
         on_done: Callable[[Any], None] = _ignore,
         on_failed: Callable[[UsqgError], None] = _ignore,
     ) -> Job:
-        """`on_failed` gets `Cancelled`, `WorkerDied`, or an error whose text is written for the user.
+        """`on_failed` gets `Cancelled`, `WorkerDied`, `NeedsOverwrite`, or an error whose text is written for the user.
 
         `lent` holds the recordings that the `LentSource`s among the arguments stand for.
         """
@@ -208,6 +209,8 @@ def _conclude(job: Job, message: Message) -> None:
         job.on_done(message.value())
     elif message.kind is Kind.CANCELLED:
         job.on_failed(Cancelled("Cancelled."))
+    elif message.kind is Kind.NEEDS_OVERWRITE:
+        job.on_failed(NeedsOverwrite(message.value()))
     else:
         text, trace = message.value()
         if trace:

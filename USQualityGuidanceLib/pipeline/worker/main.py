@@ -14,6 +14,7 @@ import traceback
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
+from USQualityGuidanceLib.core.output import NeedsOverwrite
 from USQualityGuidanceLib.pipeline.worker.channel import (
     LAUNCH_VARIABLE,
     Codec,
@@ -75,6 +76,8 @@ class _Worker:
             context.finish(Kind.DONE, pkgutil.resolve_name(function)(context, **arguments))
         except Cancelled:
             context.finish(Kind.CANCELLED, None)
+        except NeedsOverwrite as error:
+            context.finish(Kind.NEEDS_OVERWRITE, error.what_is_there)
         except (UsqgError, OSError) as error:
             context.finish(Kind.FAILED, (str(error), ""))
         except ModuleNotFoundError as error:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import slicer
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import Matrix
@@ -28,7 +29,6 @@ from USQualityGuidanceLib.scene.stage import Stage
 from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording
 from USQualityGuidanceLib.scene.storage.settings import PARAMETER_NODE, read_value, write_value
 
-FORMAT_VERSION = 1
 _CLOSEST_INDICES = 0.002
 """Slicer takes index values that are closer than 0.001 for the same item."""
 
@@ -38,7 +38,7 @@ def new_record(scene: Any, sequence: Any) -> Any:
     record = scene.AddNewNodeByClass(PARAMETER_NODE, f"{sequence.GetName()} record")
     record.SetAttribute(ROLE, "recording")
     record.SetNodeReferenceID("images", sequence.GetID())
-    write_value(record, "format_version", FORMAT_VERSION)
+    write_value(record, "format_version", documents.SCENE_RECORD.version)
     return record
 
 
@@ -58,7 +58,7 @@ class LoadedRecording(SequenceRecording):
     times_s: list[float | None]
 
     def __init__(self, stage: Stage, record: Any) -> None:
-        if read_value(record, "format_version") > FORMAT_VERSION:
+        if read_value(record, "format_version") > documents.SCENE_RECORD.version:
             raise InputError(record.GetName(), "it was saved by a newer USQualityGuidance")
         self._stage, self.record = stage, record
         self.sequence, self.browser = record.GetNodeReference("images"), record.GetNodeReference("browser")
@@ -117,6 +117,12 @@ class LoadedRecording(SequenceRecording):
         origin = self.origin
         stamp = file_stamp(origin.path) if origin else None
         return origin if stamp is not None and stamp == read_value(self.record, "stamp") else None
+
+    def note_move(self, path: str) -> None:
+        """The file that the frames came from is being moved to `path`."""
+        self.info = dataclasses.replace(self.info, source=path)
+        write_value(self.record, "info", dataclasses.asdict(self.info))
+        write_value(self.record, "file", read_value(self.record, "file") | {"path": path})
 
     @property
     def whole(self) -> bool:

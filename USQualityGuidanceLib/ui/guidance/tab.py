@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from USQualityGuidanceLib.core.output import Occupied, check_single_file
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.poses import write_poses
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
@@ -100,7 +101,10 @@ class GuidanceTab(Tab):
         poses, recording = self.session.poses, self.workspace.recording
         if poses is not None and recording is not None:
             try:
+                check_single_file(path)
                 write_poses(path, poses, simulated=recording.info.simulated)
+            except Occupied as error:
+                self.session.bar.notice.warn(str(error))
             except OSError as error:
                 self.session.bar.notice.warn(f"{path}: {error.strerror}")
             else:

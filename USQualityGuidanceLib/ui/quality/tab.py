@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.core.output import check_single_file
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
@@ -96,6 +97,7 @@ class QualityTab(Tab):
 
     def save_scores(self, path: str | Path) -> None:
         try:
+            check_single_file(path)
             write_scores(path, self.workspace.scores)
         except (UsqgError, OSError) as error:
             self.bar.notice.warn(str(error))

@@ -133,8 +133,6 @@ class TrainTab(Tab):
             self.bar.notice.warn("Mark some good stretches first." if self._uses_marks else "Choose the good clips.")
         elif out is None:
             self.bar.notice.warn("Say where to save the model.")
-        elif out.is_file() or any(out.glob("*")):
-            self.bar.notice.warn(f"{out} exists already: choose another name, so that nothing is overwritten.")
         elif self._uses_marks:
             shown = self.workspace.recording  # it may still be filling, which only that object knows
             recordings = [shown if shown and shown.sequence is one else recording_of(stage, one) for one in sequences]
