@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+from dataclasses import asdict, replace
 
 import numpy as np
 import onnxruntime
@@ -8,25 +10,26 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from safetensors.torch import save_file
+
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.resources import resource_path
+from USQualityGuidanceLib.guidance.descriptor import NETWORK_FILE, GuidanceModel
 from USQualityGuidanceLib.io.bundle import open_bundle
-from USQualityGuidanceLib.networks import engine, torch_engine
-from USQualityGuidanceLib.networks.export import export_onnx
+from USQualityGuidanceLib.networks import engine, torch_engine, transformer_vlad
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.networks.quality_backbone import QualityBackbone
 from USQualityGuidanceLib.networks.reconstruction.export import build_network, export_network
-from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS
-from USQualityGuidanceLib.networks.torch_engine import TorchNetwork
-from USQualityGuidanceLib.networks.winograd import WinogradStack
+from USQualityGuidanceLib.networks.torch_engine import TorchNetwork, stored_module
+from USQualityGuidanceLib.networks.transformer_vlad import TransformerVlad, settings_for
 from USQualityGuidanceLib.picture.finder import RoiFinder
 from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, cut_out
 from USQualityGuidanceLib.quality import backbone
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
+from USQualityGuidanceTraining.guidance.bundles import write_vlad
 
-SHIPPED = sorted(resource_path("Models").rglob("*.onnx"))
-SHIPPED.remove(IN_8_BITS := resource_path("Models", "backbone", "models", "backbone.onnx"))
+IN_8_BITS = resource_path("Models", "backbone", "models", "backbone.onnx")
 FINDER = resource_path("Models", "backbone", "models", "roi.onnx")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -41,11 +44,21 @@ def assert_alike(found, expected, share=1e-4):
         np.testing.assert_allclose(np.asarray(ours), theirs, atol=share * np.abs(theirs).max(), rtol=0)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
-def test_both_engines_give_a_shipped_networks_numbers(path, device):
-    inputs = inputs_for(path)
-    assert_alike(TorchNetwork(path, device)(*inputs), OnnxNetwork(path)(*inputs))
+def write_small_vlad(folder, variant="transformer-vlad"):
+    small = {"input_shape": (32, 64), "clusters": 4, "outputs": 8, "feed_forward": 8, "vit_layers": 1, "vit_width": 64}
+    settings = replace(settings_for(variant, "paper"), **small)
+    torch.manual_seed(0)
+    network = TransformerVlad(replace(settings, encoders=min(settings.encoders, 1)))
+    return write_vlad(network, folder, {"method": variant})
+
+
+@pytest.fixture(scope="module")
+def vlad(tmp_path_factory):
+    return write_small_vlad(tmp_path_factory.mktemp("vlad"), "vit-vlad")
+
+
+def load(bundle):
+    return engine.load_network(bundle.model_path(NETWORK_FILE), 1, bundle.metadata)
 
 
 def test_the_8_bit_backbone_sees_what_its_torch_weights_see():
@@ -60,17 +73,14 @@ def test_the_8_bit_backbone_sees_what_its_torch_weights_see():
     assert np.linalg.norm(found - expected) < 0.15 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("shape", [(9, 14), (16, 16), (23, 10)])
-def test_winograds_tiles_give_the_numbers_of_plain_convolutions_on_both_engines(shape, tmp_path):
-    torch.manual_seed(0)
-    convolutions = [torch.nn.Conv2d(*widths, 3, padding=1) for widths in ((3, 128), (128, 16), (16, 8), (8, 8))]
-    relu, pool = torch.nn.ReLU(), torch.nn.MaxPool2d(2)
-    plain = torch.nn.Sequential(*convolutions[:2], relu, convolutions[2], pool, convolutions[3], pool).half().float()
-    images = torch.rand(2, 1, *shape)
-    export_onnx(WinogradStack(plain, shape), [images[:1]], ["pixels"], path := tmp_path / "tiled.onnx", fold=False)
-    expected = plain(images.expand(-1, 3, -1, -1)).flatten(2).transpose(1, 2).detach().numpy()
-    for network in (OnnxNetwork(path), TorchNetwork(path, "cpu")):
-        assert_alike(network(images.numpy()), [expected])
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_settings_that_release_0_1_0_stored_build_the_same_vlad_module(device, tmp_path):
+    bundle = write_small_vlad(tmp_path)
+    stored = {"input_shape": [32, 64], "backbone": "vgg16", "frozen_backbone": True, "encoders": 1, "heads": 8}
+    stored |= {"feed_forward": 8, "pooling": "vlad", "clusters": 4, "outputs": 8, "vit_layers": 1, "vit_width": 64}
+    module = stored_module({"method": "transformer-vlad", "settings": stored}, bundle.model_path("weights.safetensors"))
+    inputs = inputs_for(path := bundle.model_path(NETWORK_FILE))
+    assert_alike(TorchNetwork(module, device)(*inputs), OnnxNetwork(path)(*inputs), share=2e-3)
 
 
 @pytest.mark.parametrize("changes", [{}, {"score": "video", "flow": False}, VARIANTS["stae"], VARIANTS["mnad"]])
@@ -79,19 +89,11 @@ def test_both_engines_give_the_numbers_of_the_reconstruction_network_that_was_tr
     torch.manual_seed(0)
     network = build_network(settings).half().float().eval()
     export_network(network, settings, path := tmp_path / "network.onnx")
+    save_file(network.state_dict(), weights := tmp_path / "weights.safetensors")
+    module = stored_module({"method": "reconstruction", "settings": asdict(settings)}, weights)
     inputs = inputs_for(path)
-    expected = OnnxNetwork(path)(*inputs)
-    with torch.no_grad():
-        assert_alike(network(torch.from_numpy(inputs[0])), expected, share=2e-3)
     for device in DEVICES:
-        assert_alike(TorchNetwork(path, device)(*inputs), expected)
-
-
-def test_both_engines_run_the_spatial_transformer(tmp_path):
-    network = RoiTransformer((64, 32), width=0.1)
-    torch.nn.init.normal_(network.theta.weight)
-    export_onnx(network, [torch.zeros(1, 1, 32, 64)], ["region"], path := tmp_path / "roi.onnx")
-    assert_alike(TorchNetwork(path, "cpu")(*inputs_for(path)), OnnxNetwork(path)(*inputs_for(path)))
+        assert_alike(TorchNetwork(module, device)(*inputs), OnnxNetwork(path)(*inputs), share=2e-3)
 
 
 @pytest.mark.skipif(engine.gpu_is_possible(), reason="this computer may have a GPU")
@@ -113,33 +115,44 @@ def devices_used(monkeypatch):
     monkeypatch.setattr(sys, "platform", "linux")
     monkeypatch.setattr(engine, "gpu_is_possible", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch_engine, "TorchNetwork", lambda path, on: used.append(on) or TorchNetwork(path, "cpu"))
+    monkeypatch.setattr(torch_engine, "TorchNetwork", lambda net, on: used.append(on) or TorchNetwork(net, "cpu"))
     return used
 
 
-def test_a_gpu_is_used_without_being_asked_for_unless_the_user_says_otherwise(devices_used, monkeypatch, caplog):
-    inputs = inputs_for(FINDER)
-    assert_alike(engine.load_network(FINDER)(*inputs), TorchNetwork(FINDER, "cpu")(*inputs), share=0)
-    assert devices_used == ["cuda"] and not caplog.text
+def test_a_gpu_is_used_without_being_asked_for_unless_the_user_says_otherwise(vlad, devices_used, monkeypatch, caplog):
+    inputs = inputs_for(vlad.model_path(NETWORK_FILE))
+    module = stored_module(vlad.metadata, vlad.model_path("weights.safetensors"))
+    assert_alike(load(vlad)(*inputs), TorchNetwork(module, "cpu")(*inputs), share=0)
+    assert devices_used == ["cuda"]
+    assert not caplog.text
     monkeypatch.setenv(engine.VARIABLE, "ONNX")
-    assert isinstance(engine.load_network(FINDER), OnnxNetwork)
+    assert isinstance(load(vlad), OnnxNetwork)
     monkeypatch.setenv(engine.VARIABLE, "gpu")
     with pytest.raises(UsageError, match="auto, onnx or torch"):
-        engine.load_network(FINDER)
+        load(vlad)
 
 
-def test_macos_uses_torch_only_in_a_process_that_will_never_load_faiss(devices_used, monkeypatch):
+def test_a_bundle_without_a_torch_module_stays_on_the_cpu(vlad, devices_used, tmp_path, caplog):
+    shutil.copy(vlad.model_path(NETWORK_FILE), tmp_path)
+    assert isinstance(engine.load_network(tmp_path / NETWORK_FILE, 1, vlad.metadata), OnnxNetwork)
+    GuidanceModel.load()
+    assert devices_used == []
+    assert not caplog.text
+    assert set(engine.TORCH_METHODS) == {"reconstruction", *transformer_vlad.VARIANTS}
+
+
+def test_macos_uses_torch_only_in_a_process_that_will_never_load_faiss(vlad, devices_used, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(engine, "_faiss_may_load", True)
     monkeypatch.delitem(sys.modules, "faiss", raising=False)
-    engine.load_network(FINDER)
+    load(vlad)
     assert devices_used == []
     engine.promise_no_faiss()
-    engine.load_network(FINDER)
+    load(vlad)
     monkeypatch.setitem(sys.modules, "faiss", None)
-    engine.load_network(FINDER)
+    load(vlad)
     assert devices_used == ["mps"]
 
 
@@ -152,10 +165,10 @@ def clashing_with_numpy(*_):
     [(clashing_with_numpy, "install torch 2.6 or newer"), (lambda x: [np.zeros_like(x)], "numbers differ")],
 )
 def test_a_torch_that_fails_or_disagrees_gives_way_to_the_cpu_and_says_why(
-    broken, advice, devices_used, monkeypatch, caplog
+    broken, advice, vlad, devices_used, monkeypatch, caplog
 ):
     monkeypatch.setattr(torch_engine, "TorchNetwork", lambda *_: broken)
-    network, inputs = engine.load_network(FINDER), inputs_for(FINDER)
+    network, inputs = load(vlad), inputs_for(path := vlad.model_path(NETWORK_FILE))
     for _ in range(2):
-        assert_alike(network(*inputs), OnnxNetwork(FINDER)(*inputs))
+        assert_alike(network(*inputs), OnnxNetwork(path)(*inputs))
     assert len(caplog.records) == 1 and advice in caplog.text

@@ -1,4 +1,4 @@
-"""The papers' full-size models in eager torch, against the same through our engine, and against the defaults.
+"""The papers' full-size models in eager torch, against the same in ONNX Runtime, and against the defaults.
 
 Their weights are random, since speed does not depend on them.
 """
@@ -18,8 +18,9 @@ from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.guidance.confidence import ALL_FAMILIAR
 from USQualityGuidanceLib.guidance.descriptor import shrink
 from USQualityGuidanceLib.guidance.locator import Locator
-from USQualityGuidanceLib.networks.engine import Network, load_network
+from USQualityGuidanceLib.networks.engine import Network
 from USQualityGuidanceLib.networks.export import export_onnx
+from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.networks.reconstruction.export import build_network, export_network
 from USQualityGuidanceLib.networks.reconstruction.roi import RoiTransformer
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS
@@ -31,7 +32,7 @@ from USQualityGuidanceLib.quality.clip import CLIP_S, Sample
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.quality.reconstruction_input import InputModule, network_input
 
-_EAGER, _ENGINE = "in eager torch", "through our engine"
+_EAGER, _ENGINE = "in eager torch", "in ONNX Runtime"
 
 
 def _as_exported(network: torch.nn.Module) -> None:
@@ -68,7 +69,7 @@ def _compare(
         ratios = f"{taken[_EAGER] / alone:.1f}x", f"{slowest / whole:.1f}x"
         rows.append([f"{name} {way}", duration(alone), ratios[0], duration(whole), ratios[1]])
     rows.append([default[0], "", "", duration(taken["default"]), f"{slowest / taken['default']:.0f}x"])
-    note = f"The engine's outputs differ from eager torch's by at most {apart:.0e} of their largest value."
+    note = f"ONNX Runtime's outputs differ from eager torch's by at most {apart:.0e} of their largest value."
     return Table(title, ("Model", "Network alone", "Faster by", "In all", "Faster by"), rows, note)
 
 
@@ -87,7 +88,7 @@ def clip_table(frames: Sequence[Frame], folder: Path, rounds: int) -> Table:
 
     ours = "`memory`, the default", lambda: default.assess([Sample(frame) for frame in clip], CLIP_S)
     title = "A fresh {1}x{0} clip, with its region and gaze".format(*clip[0].pixels.shape)
-    engine = load_network(folder / "reconstruction.onnx")
+    engine = OnnxNetwork(folder / "reconstruction.onnx")
     return _compare(title, "`reconstruction`", network, engine, prepare, ours, rounds)
 
 
@@ -108,4 +109,4 @@ def pose_table(frames: Sequence[Frame], folder: Path, rounds: int) -> Table:
 
     ours = f"`compact`, the default, with its search of {len(shipped.landmarks):,} landmarks and a tracker", locate
     title = "The pose of a {1}x{0} frame".format(*frames[0].pixels.shape)
-    return _compare(title, "`transformer-vlad`", network, load_network(folder / "vlad.onnx"), prepare, ours, rounds)
+    return _compare(title, "`transformer-vlad`", network, OnnxNetwork(folder / "vlad.onnx"), prepare, ours, rounds)

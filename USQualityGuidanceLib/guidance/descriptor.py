@@ -54,7 +54,7 @@ class GuidanceModel:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self.bundle = bundle
         self.input_shape: tuple[int, int] = tuple(bundle.metadata["input_shape"])
-        self._network = load_network(bundle.model_path(NETWORK_FILE), threads)
+        self._network = load_network(bundle.model_path(NETWORK_FILE), threads, bundle.metadata)
 
     @classmethod
     def load(cls, name_or_folder: AnyPath = DEFAULT_MODEL, threads: int = 0) -> "GuidanceModel":

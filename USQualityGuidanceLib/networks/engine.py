@@ -1,4 +1,4 @@
-"""Chooses what runs an exported network: torch on a CUDA or MPS device, and ONNX Runtime everywhere else."""
+"""Chooses what runs a bundle's network: its torch module on a CUDA or MPS device, and else ONNX Runtime."""
 
 import ctypes.util
 import importlib.metadata
@@ -6,8 +6,9 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,9 @@ Network = Callable[..., list[Floats]]
 """Arrays in, arrays out, batch axis first."""
 
 VARIABLE = "USQG_ENGINE"
+TORCH_METHODS = ("reconstruction", "transformer-vlad", "netvlad", "vit-vlad", "transformer-max", "transformer-ten")
+"""The papers'. A default answers a frame on the CPU in a few milliseconds, and importing torch takes seconds."""
+_WEIGHTS_FILE = "weights.safetensors"
 _LINUX_GPU_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 _TOLERANCE = 2e-3
 
@@ -32,12 +36,17 @@ def promise_no_faiss() -> None:
     _faiss_may_load = False
 
 
-def load_network(path: Path, threads: int = 0) -> Network:
-    """`USQG_ENGINE=onnx` keeps to the CPU, and `USQG_ENGINE=torch` uses torch even where there is no GPU."""
+def load_network(path: Path, threads: int = 0, metadata: Mapping[str, Any] | None = None) -> Network:
+    """`path` is a bundle's ONNX file. Its torch module is built from its `metadata` and the weights beside that file.
+
+    `USQG_ENGINE=onnx` keeps to the CPU, and `USQG_ENGINE=torch` runs a torch module even where there is no GPU.
+    """
     choice = os.environ.get(VARIABLE, "").strip().lower() or "auto"
     if choice not in ("auto", "onnx", "torch"):
         raise UsageError(f"{VARIABLE} is auto, onnx or torch, not {choice}")
-    reference = OnnxNetwork(path, threads)
+    reference, weights = OnnxNetwork(path, threads), path.with_name(_WEIGHTS_FILE)
+    if metadata is None or metadata.get("method") not in TORCH_METHODS or not weights.is_file():
+        return reference
     if choice == "onnx" or (sys.platform == "darwin" and (_faiss_may_load or "faiss" in sys.modules)):
         return reference
     if choice == "auto" and not gpu_is_possible():
@@ -48,9 +57,9 @@ def load_network(path: Path, threads: int = 0) -> Network:
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         if choice == "auto" and device == "cpu":
             return reference
-        from USQualityGuidanceLib.networks.torch_engine import TorchNetwork
+        from USQualityGuidanceLib.networks.torch_engine import TorchNetwork, stored_module
 
-        return _Checked(TorchNetwork(path, device), reference, path)
+        return _Checked(TorchNetwork(stored_module(metadata, weights), device), reference, path)
     except ImportError as error:
         _stay_on_cpu(path, f"{error}. {MissingExtraError('The torch engine', 'gpu')}")
     except Exception as error:  # A broken driver or a full GPU can raise anything, and the CPU still works.

@@ -15,13 +15,8 @@ from USQualityGuidanceLib.core.files import replacing
 _SMALLEST_HALVED = 1024
 
 
-def export_onnx(
-    network: torch.nn.Module, example: Sequence[torch.Tensor], outputs: Sequence[str], path: Path, *, fold: bool = True
-) -> None:
-    """Any batch size works. Weights are stored in half precision, and the arithmetic stays single.
-
-    Without `fold`, what is computed from the weights alone is left for the engine to compute, and so is not rounded.
-    """
+def export_onnx(network: torch.nn.Module, example: Sequence[torch.Tensor], outputs: Sequence[str], path: Path) -> None:
+    """Any batch size works. Weights are stored in half precision, and the arithmetic stays single."""
     inputs = [f"input_{number}" for number in range(len(example))]
     buffer = io.BytesIO()
     with warnings.catch_warnings():
@@ -34,7 +29,6 @@ def export_onnx(
             output_names=list(outputs),
             dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=18,
-            do_constant_folding=fold,
             dynamo=False,
         )
     model = onnx.load_from_string(buffer.getvalue())

@@ -14,12 +14,9 @@ from torch.nn import functional
 
 from USQualityGuidanceLib.networks.aggregation import POOLINGS
 from USQualityGuidanceLib.networks.export import export_onnx
-from USQualityGuidanceLib.networks.winograd import WinogradStack
 
 _VGG16_STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
 _PATCH = 16
-_FEWEST_TILED_PIXELS = 200 * 200
-"""Winograd's kernels are four times the size, and a smaller image does not repay reading them."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,10 @@ class VladSettings:
     input_shape: tuple[int, int] = (274, 400)
     backbone: str = "vgg16"
     """Or "vit": a transformer on patches of 16 by 16 pixels, in place of both VGG-16 and the encoders."""
-    frozen_backbone: bool = False
+    frozen_stages: int = 0
+    """How many of VGG-16's five stages keep their ImageNet weights."""
+    last_pooling: bool = True
+    """Without VGG-16's last pooling, which NetVLAD drops, an image has four times the tokens."""
     encoders: int = 3
     heads: int = 8
     feed_forward: int = 2048
@@ -40,17 +40,30 @@ class VladSettings:
     vit_layers: int = 12
     vit_width: int = 384
 
+    # The paper states none of these.
+    batch: int = 48
+    hard_negatives: int = 0
+    learning_rate: float = 1e-4
+
+    @classmethod
+    def stored(cls, settings: Mapping[str, Any]) -> "VladSettings":
+        """From a bundle's metadata. Release 0.1.0 froze all of VGG-16 or none."""
+        values = {**settings, "input_shape": tuple(settings["input_shape"])}
+        if values.pop("frozen_backbone", False):
+            values["frozen_stages"] = len(_VGG16_STAGES)
+        return cls(**values)
+
 
 PRESETS = {
     "paper": VladSettings(),
     "reduced": VladSettings(
-        (96, 128), frozen_backbone=True, feed_forward=512, outputs=256, vit_layers=3, vit_width=256
+        (96, 128), frozen_stages=3, last_pooling=False, feed_forward=512, outputs=256, vit_layers=3, vit_width=256
     ),
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     "transformer-vlad": {},
     "netvlad": {"encoders": 0},
-    "vit-vlad": {"backbone": "vit", "encoders": 0, "frozen_backbone": False},
+    "vit-vlad": {"backbone": "vit", "encoders": 0},
     "transformer-max": {"pooling": "max"},
     "transformer-ten": {"pooling": "ten"},
 }
@@ -61,25 +74,32 @@ def settings_for(variant: str, preset: str) -> VladSettings:
 
 
 class Vgg16(nn.Module):
-    """The convolutions of VGG-16: one token of 512 numbers for each 32 by 32 pixels."""
+    """The convolutions of VGG-16: one token of 512 numbers for each 32 by 32 pixels, or 16 by 16."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: VladSettings) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        before = 3
+        before, stage_ends = 3, [0]
         for width, count in _VGG16_STAGES:
             for _ in range(count):
                 layers += [nn.Conv2d(before, width, 3, padding=1), nn.ReLU(inplace=True)]
                 before = width
             layers.append(nn.MaxPool2d(2))
-        self.features = nn.Sequential(*layers)
+            stage_ends.append(len(layers))
+        self.features = nn.Sequential(*(layers if settings.last_pooling else layers[:-1]))
+        self._frozen = stage_ends[settings.frozen_stages]
+        self.features[: self._frozen].requires_grad_(False)
 
     def load_imagenet(self, weights: Mapping[str, Tensor]) -> None:
         self.load_state_dict({name: weights[name] for name in self.state_dict()})
 
-    def forward(self, images: Tensor) -> Tensor:
+    def frozen_part(self, images: Tensor) -> Tensor:
         colour = torch.cat([images] * 3, dim=1).contiguous(memory_format=torch.channels_last)
-        return self.features(colour).flatten(2).transpose(1, 2)
+        return self.features[: self._frozen](colour)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """From what `frozen_part` gives."""
+        return self.features[self._frozen :](features).flatten(2).transpose(1, 2)
 
 
 class PatchTransformer(nn.Module):
@@ -103,6 +123,12 @@ class Encoder(nn.Module):
         self.feed_forward = MLPBlock(width, feed_forward, act="RELU")
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
 
+    def start_as_identity(self) -> None:
+        """Random layers would scramble the backbone's features, which training must then first undo."""
+        for layer in (self.merge, self.feed_forward.linear2):
+            nn.init.zeros_(layer.weight)
+            nn.init.zeros_(layer.bias)
+
     def forward(self, tokens: Tensor, position: Tensor) -> Tensor:
         placed = tokens + position
         query, key, value = (
@@ -122,37 +148,39 @@ class TransformerVlad(nn.Module):
     def __init__(self, settings: VladSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone: nn.Module = Vgg16() if settings.backbone == "vgg16" else PatchTransformer(settings)
-        self.backbone.requires_grad_(not settings.frozen_backbone)
+        self.backbone: nn.Module = Vgg16(settings) if settings.backbone == "vgg16" else PatchTransformer(settings)
         width = 512 if settings.backbone == "vgg16" else settings.vit_width
-        self.encoders = nn.ModuleList(
-            Encoder(width, settings.heads, settings.feed_forward) for _ in range(settings.encoders)
-        )
-        grid = [side // 32 for side in settings.input_shape]
+        encoders = [Encoder(width, settings.heads, settings.feed_forward) for _ in range(settings.encoders)]
+        for encoder in encoders:
+            encoder.start_as_identity()
+        self.encoders = nn.ModuleList(encoders)
+        grid = [side // (32 if settings.last_pooling else 16) for side in settings.input_shape]
         self.register_buffer("position", build_sincos_position_embedding(grid, width, 2).detach(), persistent=False)
         self.pooling = POOLINGS[settings.pooling](width, settings.clusters)
         self.compress = nn.Linear(self.pooling.size, settings.outputs, bias=False)
 
-    def local_features(self, images: Tensor) -> Tensor:
-        return self.backbone((images - 0.45) / 0.225)
+    def fixed_features(self, images: Tensor) -> Tensor:
+        """All that training never changes, and so need compute only once for an image."""
+        images = (images - 0.45) / 0.225
+        return self.backbone.frozen_part(images) if isinstance(self.backbone, Vgg16) else images
 
-    def in_context(self, tokens: Tensor) -> Tensor:
+    def tokens(self, features: Tensor) -> Tensor:
+        """From `fixed_features` to the local descriptors in their context: (n, token, width)."""
+        tokens = self.backbone(features)
         for encoder in self.encoders:
             tokens = encoder(tokens, self.position)
         return tokens
 
-    def aggregate(self, tokens: Tensor) -> Tensor:
-        """The rest of the network after `local_features`, which a frozen backbone need compute only once."""
-        return functional.normalize(self.compress(self.pooling(self.in_context(tokens))))
+    def describe(self, features: Tensor) -> Tensor:
+        """From `fixed_features` to descriptors."""
+        tokens = self.tokens(features)
+        # A residual is a difference of near-equal numbers, which half precision loses.
+        with torch.autocast(tokens.device.type, enabled=False):
+            pooled = self.pooling(tokens.float())
+        return functional.normalize(self.compress(pooled))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.aggregate(self.local_features(images))
+        return self.describe(self.fixed_features(images))
 
     def export(self, path: Path) -> None:
-        shape, trained = self.settings.input_shape, self.backbone
-        if isinstance(trained, Vgg16) and shape[0] * shape[1] >= _FEWEST_TILED_PIXELS:
-            self.backbone = WinogradStack(trained.features, shape)
-        try:
-            export_onnx(self, [torch.zeros(1, 1, *shape)], ["descriptor"], path, fold=self.backbone is trained)
-        finally:
-            self.backbone = trained
+        export_onnx(self, [torch.zeros(1, 1, *self.settings.input_shape)], ["descriptor"], path)

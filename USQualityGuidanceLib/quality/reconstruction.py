@@ -46,7 +46,7 @@ class ReconstructionModel(QualityModel):
             raise InputError(bundle.folder, f"the bundle is incomplete, or from a newer release ({error})") from error
         finder = None if self.settings.roi == "none" else RoiFinder(bundle.model_path(ROI_FILE))
         self._inputs = InputModule(self.settings, finder)
-        self._network = load_network(bundle.model_path(NETWORK_FILE), threads)
+        self._network = load_network(bundle.model_path(NETWORK_FILE), threads, bundle.metadata)
         learned = SIMULATED_LABEL if bundle.metadata.get("gaze_simulated") else RECORDED_LABEL
         self._label = learned if self.settings.gaze_weight else ERROR_LABEL
 

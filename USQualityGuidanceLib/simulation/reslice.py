@@ -29,7 +29,7 @@ class Volume:
         self.ijk_to_model = ijk_to_model
         values = voxels.astype(np.float32)
         values -= min(float(values.min()), 0.0)
-        scanned = _scanned(values)
+        scanned = scanned_region(values)
         peak = np.percentile(values[scanned][::7], 99.9) if scanned.any() else 1.0
         grey = np.clip(values * np.float32(255 / max(peak, 1e-9)) + 0.5, 0, 255).astype(np.uint8)
         smooth = ndimage.uniform_filter(scanned.astype(np.uint8) * np.uint8(255), 7, mode="constant")
@@ -83,7 +83,7 @@ class Volume:
         return (fill + (grey - fill) * trust * np.float32(1 / 255)) * np.float32(1 / 255)
 
 
-def _scanned(values: Floats) -> NDArray[np.bool_]:
+def scanned_region(values: Floats) -> NDArray[np.bool_]:
     """Everything but the zeros that reach the volume's faces. Zeros inside are fluid."""
     labels, _ = ndimage.label(np.pad(values == 0, 1, constant_values=True))
     return labels[1:-1, 1:-1, 1:-1] != labels[0, 0, 0]

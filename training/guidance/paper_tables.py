@@ -1,121 +1,111 @@
-"""The paper's Tables 1 and 2 on our data, at the reduced preset, with `compact` beside them.
+"""The paper's Tables 1 and 2 on real head volumes, with the default beside them.
 
-python -m USQualityGuidanceTraining.guidance.paper_tables DATA WORK [--steps N] [--runs NAME...]
+python -m USQualityGuidanceTraining.guidance.paper_tables DATA WORK --preset paper --steps N [--rows NAME...]
 
-Checkpoints and VGG-16's features are kept in WORK, so that a stopped run goes on.
+Each row prints a line of JSON. Settings are chosen with --validation, which leaves the test head alone.
+A stopped run goes on from its checkpoints in WORK.
 """
 
 import argparse
-import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy.random import Generator
 
-from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, shrink
 from USQualityGuidanceLib.guidance.planes import plane_of, spread_evenly
-from USQualityGuidanceLib.networks.transformer_vlad import VARIANTS, TransformerVlad, settings_for
+from USQualityGuidanceLib.networks.transformer_vlad import PRESETS, VARIANTS, TransformerVlad, settings_for
 from USQualityGuidanceLib.simulation.paths import random_poses
-from USQualityGuidanceLib.simulation.phantom import Phantom
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
-from USQualityGuidanceTraining import loop
-from USQualityGuidanceTraining.guidance import scans, vlad_training
+from USQualityGuidanceTraining import loop, processes
+from USQualityGuidanceTraining.guidance import vlad_training
 from USQualityGuidanceTraining.guidance.measures import plain_retrieval
-from USQualityGuidanceTraining.guidance.scans import SHAPE
 from USQualityGuidanceTraining.guidance.sweeps import TrackedImages
+from USQualityGuidanceTraining.guidance.triplets import Views
+from USQualityGuidanceTraining.guidance.vlad_slices import SHAPE, HeadSlices
+from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
 
-RUNS = {name: (name, "triplet") for name in VARIANTS} | {"infonce": ("transformer-vlad", "infonce")}
-LANDMARKS, QUERIES = 400, 250
-SLICES_OF_A_VOLUME, SLICES_OF_A_PHANTOM = 550, 275
-
-
-def _slices(subject: Volume | Phantom, count: int, seed: int, *, evenly: bool = False) -> TrackedImages:
-    """Within the head's pose ranges, each with its own fan and gain."""
-    rng = np.random.default_rng(seed)
-    centre = (
-        subject.central_plane(SHAPE) if isinstance(subject, Volume) else subject.fetus.plane("transthalamic", SHAPE)
-    )
-    poses = random_poses(centre, SHAPE, count * (10 if evenly else 1), rng)
-    if evenly:
-        poses = poses[spread_evenly(plane_of(poses, SHAPE), count)]
-    images = [subject.render(pose, SHAPE, random_look(rng), rng) for pose in poses]
-    return TrackedImages(np.array(images), plane_of(poses, SHAPE), np.full(count, seed))
+ROWS = {name: (name, "triplet") for name in VARIANTS} | {"infonce": ("transformer-vlad", "infonce")}
+DEFAULT_ROW = "default"
+LANDMARKS, QUERIES = 400, 1000
+SPLITS = {"validation": (("21w", "24w"), "23w"), "test": (("21w", "23w", "24w"), "22w")}
+"""The heads to learn from, and the one to measure on."""
 
 
-def _joined(parts: list[TrackedImages]) -> TrackedImages:
-    return TrackedImages(*map(np.concatenate, zip(*(asdict(part).values() for part in parts), strict=True)))
+def volume_path(data: Path, name: str) -> Path:
+    return data / "fetal_head_volumes" / f"{name}.nrrd"
 
 
-def make_split(data: Path) -> dict[str, TrackedImages]:
-    """`training`, and each test case's landmarks followed by its queries. No subject is on both sides."""
-    volumes = [Volume.load(scans.volume_path(data, name)) for name in scans.TRAINING_VOLUMES]
-    parts = [_slices(volume, SLICES_OF_A_VOLUME, seed) for seed, volume in enumerate(volumes)]
-    parts += [_slices(Phantom(seed, age), SLICES_OF_A_PHANTOM, seed) for seed, age in ((3, 22), (4, 26))]
-    cases: dict[str, Volume | Phantom] = {
-        "real head": Volume.load(scans.volume_path(data, scans.LEFT_OUT_VOLUME)),
-        "phantom 20 weeks": Phantom(101, 20),
-        "phantom 28 weeks": Phantom(102, 28),
-    }
-    return {"training": _joined(parts)} | {
-        name: _joined([_slices(subject, LANDMARKS, 10, evenly=True), _slices(subject, QUERIES, 11)])
-        for name, subject in cases.items()
-    }
+def retrieval_case(path: Path) -> TrackedImages:
+    """Evenly spread landmarks, and then independent queries. Each frame has its own fan and gain."""
+    volume, rng = Volume.load(path), np.random.default_rng(10)
+    candidates, queries = (random_poses(volume.central_plane(SHAPE), SHAPE, n, rng) for n in (10 * LANDMARKS, QUERIES))
+    poses = np.concatenate([candidates[spread_evenly(plane_of(candidates, SHAPE), LANDMARKS)], queries])
+    images = [volume.render(pose, SHAPE, random_look(rng), rng) for pose in poses]
+    return TrackedImages(np.array(images), plane_of(poses, SHAPE), np.zeros(len(poses), np.int64))
 
 
-def _features(network: TransformerVlad, images: TrackedImages, work: Path) -> Tensor:
-    if not network.settings.frozen_backbone:
-        return vlad_training.local_features(network, images.images)
-    kept = work / f"vgg-{hashlib.sha256(images.images.data).hexdigest()[:12]}.npy"
-    if not kept.is_file():
-        with replacing(kept) as path:
-            np.save(path, vlad_training.local_features(network, images.images).numpy())
-    return torch.from_numpy(np.load(kept))
-
-
-def _figures(vectors: Floats, case: TrackedImages) -> dict[str, float]:
+def retrieval_figures(vectors: Floats, case: TrackedImages) -> dict[str, float]:
     known, asked = slice(LANDMARKS), slice(LANDMARKS, None)
     return plain_retrieval(vectors[known], case.planes[known], vectors[asked], case.planes[asked]).summary()
 
 
-def run_one(name: str, split: dict[str, TrackedImages], work: Path, steps: int) -> dict[str, object]:
-    cases = {case: images for case, images in split.items() if case != "training"}
-    results: dict[str, object] = {}
-    if name == "compact":
-        model = GuidanceModel.load()
-        for case, tracked in cases.items():
-            found = [model.describe([shrink(pixels, model.input_shape)]).vectors for pixels in tracked.images]
-            results[case] = _figures(np.concatenate(found), tracked)
-        return results
-    variant, loss = RUNS[name]
-    network = vlad_training.new_network(settings_for(variant, "reduced"), seed=0)
-    features = _features(network, split["training"], work) if network.settings.frozen_backbone else None
-    schedule = loop.Schedule(steps, learning_rate=vlad_training.LEARNING_RATE)
-    budget = vlad_training.train_vlad(
-        network, split["training"], loss, schedule, features=features, checkpoint=work / f"{name}.pt"
-    )
-    for case, tracked in cases.items():
-        with torch.no_grad():
-            results[case] = _figures(network.aggregate(_features(network, tracked, work)).numpy(), tracked)
-    trained = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
-    return {**results, **asdict(budget), "trained_weights": trained}
+@torch.no_grad()
+def descriptors(network: TransformerVlad, case: TrackedImages, device: torch.device) -> Floats:
+    network.to(device).eval()
+    small = np.array([shrink(pixels, network.settings.input_shape) for pixels in case.images])
+    batches = (vlad_training.as_batch(small[start : start + 25], device) for start in range(0, len(small), 25))
+    return torch.cat([network(batch) for batch in batches]).cpu().numpy()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def train_row(
+    network: TransformerVlad, loss: str, slices: HeadSlices, schedule: loop.Schedule, checkpoint: Path | None
+) -> loop.Budget:
+    def draw(count: int, rng: Generator) -> Views:
+        images, positions_mm = slices(count, rng)
+        return Views(network.fixed_features(images), positions_mm)
+
+    return vlad_training.train_on_views(network, draw, loss, schedule, checkpoint)
+
+
+def default_row(case: TrackedImages) -> dict[str, float]:
+    """The shipped model's descriptor alone, searched as the paper searches."""
+    model = GuidanceModel.load()
+    vectors = [model.describe([shrink(pixels, model.input_shape)]).vectors for pixels in case.images]
+    return retrieval_figures(np.concatenate(vectors), case)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=800)
-    parser.add_argument("--runs", nargs="+", choices=[*RUNS, "compact"], default=[*RUNS, "compact"])
-    args = parser.parse_args()
-    split = make_split(args.data)
-    for name in args.runs:
-        print(name, json.dumps(run_one(name, split, args.work, args.steps)), flush=True)
+    parser.add_argument("--preset", choices=PRESETS, default="reduced")
+    parser.add_argument("--rows", nargs="+", choices=[*ROWS, DEFAULT_ROW], default=[*ROWS, DEFAULT_ROW])
+    parser.add_argument("--steps", type=int, default=1000, help="of each row")
+    parser.add_argument("--minutes", type=float, help="stops a row sooner")
+    parser.add_argument("--validation", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args(argv)
+    learned, unseen = SPLITS["validation" if args.validation else "test"]
+    case, device = retrieval_case(volume_path(args.data, unseen)), processes.choose_device("auto")
+    schedule = loop.Schedule(args.steps, args.minutes, seed=args.seed, device="auto")
+    slices = HeadSlices([volume_path(args.data, name) for name in learned], PRESETS[args.preset].input_shape, device)
+    for row in args.rows:
+        if row == DEFAULT_ROW:
+            figures = default_row(case)
+        else:
+            variant, loss = ROWS[row]
+            network = vlad_training.new_network(settings_for(variant, args.preset), args.seed)
+            checkpoint = checkpoint_path(args.work / unseen, row, network.settings, schedule, ())
+            budget = train_row(network, loss, slices, schedule, checkpoint)
+            figures = retrieval_figures(descriptors(network, case, device), case) | asdict(budget)
+        print(json.dumps({"row": row, "preset": args.preset, "head": unseen, **figures}), flush=True)
 
 
 if __name__ == "__main__":

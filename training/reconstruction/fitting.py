@@ -174,6 +174,7 @@ def _write(
 ) -> None:
     """The threshold is set through the exported file, whose weights are rounded, since that is what will score."""
     settings = report.settings
+    network.half().float()  # Both of the bundle's forms of the network then hold the same numbers.
     with tempfile.TemporaryDirectory() as scratch:
         exported = Path(scratch, NETWORK_FILE)
         export_network(network, settings, exported)
