@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
 
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress
@@ -76,14 +78,29 @@ def split_by_subject[T](items: Sequence[T], subjects: Sequence[str], least: int,
 
 
 def draw_batch(clips: Sequence[Pictures], settings: Settings, rng: np.random.Generator) -> Batch:
-    """Each clip is flipped or not as a whole, with its flow and gaze, and gets its own contrast."""
-    chosen = [
-        clips[row] for row in rng.choice(len(clips), settings.batch, replace=len(clips) < settings.batch).tolist()
-    ]
-    steps = np.where(settings.flip & (rng.random(settings.batch) < 0.5), -1, 1)
-    frames = slice(-settings.frames, None)
-    pixels = np.stack([clip.pixels[:, frames, :, ::step] for clip, step in zip(chosen, steps, strict=True)])
-    video, flow, gaze = (torch.as_tensor(pixels) / 255).split(1, dim=1)
-    gamma = np.exp(rng.uniform(-settings.contrast, settings.contrast, (settings.batch, 1, 1, 1, 1)), dtype=np.float32)
-    known = torch.as_tensor(np.stack([clip.gaze_known[frames] for clip in chosen])).float()
-    return Batch(2 * video ** torch.as_tensor(gamma) - 1, 2 * flow - 1, 2 * gaze - 1, known)
+    """On torch's default device."""
+    rows = rng.choice(len(clips), settings.batch, replace=len(clips) < settings.batch).tolist()
+    frames, device = slice(-settings.frames, None), torch.get_default_device()
+    pixels = torch.from_numpy(np.stack([clips[row].pixels[:, frames] for row in rows]))
+    known = torch.from_numpy(np.stack([clips[row].gaze_known[frames] for row in rows]))
+    return augmented(pixels.to(device, non_blocking=True), known.to(device, non_blocking=True), settings)
+
+
+def augmented(pixels: Tensor, gaze_known: Tensor, settings: Settings) -> Batch:
+    """Each clip is flipped and moved as a whole, with its flow and gaze, and its video gets its own contrast."""
+
+    def spread(*shape: int) -> Tensor:
+        return 2 * torch.rand(len(pixels), *shape, device=pixels.device) - 1
+
+    pictures = pixels / 255
+    if settings.flip:
+        pictures = torch.where(spread(1, 1, 1, 1) < 0, pictures.flip(4), pictures)
+    if settings.jitter:
+        with torch.autocast(pixels.device.type, enabled=False):
+            theta = torch.eye(2, 3, device=pixels.device) + settings.jitter * spread(2, 3)
+            stacked = pictures.flatten(1, 2)
+            grid = functional.affine_grid(theta, list(stacked.shape), align_corners=False)
+            pictures = functional.grid_sample(stacked, grid, align_corners=False).reshape(pictures.shape)
+    video, flow, gaze = pictures.split(1, dim=1)
+    gamma = torch.exp(settings.contrast * spread(1, 1, 1, 1))
+    return Batch(2 * video**gamma - 1, 2 * flow - 1, 2 * gaze - 1, gaze_known.float())

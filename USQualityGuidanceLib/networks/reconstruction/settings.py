@@ -58,6 +58,8 @@ class Settings:
     flip: bool = True
     contrast: float = 0.2
     """Each clip's gamma is drawn between exp(-contrast) and exp(contrast)."""
+    jitter: float = 0.0
+    """Each clip is shifted, stretched and sheared by up to this share of half its width."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
