@@ -66,10 +66,11 @@ def is_manifest(path: AnyPath) -> bool:
     return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
 
 
-def read_manifest(path: AnyPath) -> list[ManifestRow]:
+def read_manifest(path: AnyPath, *, unread: bool = False) -> list[ManifestRow]:
     """Paths are relative to the manifest, and a folder gives a row for each recording in it.
 
     A row's file may be missing: opening it says so. Labels that differ in letter case alone get one spelling.
+    `unread` is that of `find_recordings`.
     """
     folder = Path(path).parent
     spellings: dict[tuple[str, str], str] = {}
@@ -106,7 +107,7 @@ def read_manifest(path: AnyPath) -> list[ManifestRow]:
             )
             if column_key(row.text(columns["path"])) in ("total", "totals", "sum") and not entry.path.exists():
                 raise row.error("is a row of totals, not a recording: remove it")
-            rows += [replace(entry, path=file) for file in find_recordings(entry.path) or [entry.path]]
+            rows += [replace(entry, path=file) for file in find_recordings(entry.path, unread=unread) or [entry.path]]
     if not rows:
         raise InputError(path, "lists no recordings")
     return rows

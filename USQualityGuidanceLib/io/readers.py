@@ -22,6 +22,17 @@ _SUFFIXES: dict[Kind, str] = {
 KINDS = {suffix: kind for kind, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 """By suffix. DICOM is also known by its content, under any name."""
 
+_UNREAD_SUFFIXES = {
+    "a NIfTI volume": ".nii .nii.gz",
+    "a scanner's own volume format": ".vol .4dv .v00 .mvl .kretz",
+    "a picture format": ".heic .heif .avif .jxl",
+    "a video format": ".3gp .asf .vob .h264 .h265 .hevc",
+    "an array file": ".npy .npz .h5 .hdf5 .mat",
+    "a compressed archive": ".zip .7z .rar .tar .tgz .gz .mrb",
+}
+_UNREAD = {suffix: words for words, suffixes in _UNREAD_SUFFIXES.items() for suffix in suffixes.split()}
+"""Files that are likely to hold scans, and that no reader opens."""
+
 _SKIPPED_NAMES = ("dicomdir", "__macosx", "$recycle.bin", "system volume information")
 _COMPANIONS = (".raw", ".zraw")
 
@@ -61,18 +72,22 @@ def open_recording(
                 return StillRecording(path, fps)
     except OSError as error:
         raise InputError(path, error.strerror or str(error)) from error
+    if words := _unread_kind(path):
+        raise InputError(
+            path, f"is {words}, which is not read: export or unpack its images as DICOM, video or pictures"
+        )
     raise InputError(path, "is not a recording: expected a PLUS or Slicer sequence, DICOM, a video or a picture")
 
 
-def find_recordings(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
+def find_recordings(paths: AnyPath | Iterable[AnyPath], *, unread: bool = False) -> list[Path]:
     """The recordings in these files and nested folders, each once: in the order given, and sorted within a folder.
 
     A path that is named outright is kept whatever it is, and so is a folder or file that cannot be looked into:
-    opening it says what is wrong.
+    opening it says what is wrong. So, with `unread`, is a file that may hold scans in a format that is not read.
     """
     found: dict[str, Path] = {}
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        for file in sorted(_walk(path)) if os.path.isdir(path) else [path]:
+        for file in sorted(_walk(path, unread)) if os.path.isdir(path) else [path]:
             found.setdefault(os.path.abspath(file), file)
     return list(found.values())
 
@@ -97,7 +112,7 @@ def recording_hash(path: AnyPath) -> str:
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def _walk(top: Path, unread: bool) -> Iterator[Path]:
     unreadable: list[OSError] = []
     visited = set()
     for folder, folders, names in os.walk(top, onerror=unreadable.append, followlinks=True):
@@ -109,11 +124,19 @@ def _walk(top: Path) -> Iterator[Path]:
         for name in filter(_is_wanted, names):
             path = Path(folder, name)
             try:
-                if path.suffix.lower() in KINDS or (path.is_file() and kind_of(path)):
+                if (
+                    path.suffix.lower() in KINDS
+                    or (unread and _unread_kind(path))
+                    or (path.is_file() and kind_of(path))
+                ):
                     yield path
             except OSError:
                 yield path
     yield from (Path(error.filename) for error in unreadable)
+
+
+def _unread_kind(path: Path) -> str | None:
+    return _UNREAD.get("".join(path.suffixes[-2:]).lower()) or _UNREAD.get(path.suffix.lower())
 
 
 def _is_wanted(name: str) -> bool:

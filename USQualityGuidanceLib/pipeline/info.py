@@ -24,7 +24,7 @@ def info(
     """One entry for each recording in these files and folders. A bad file has no frames, and says why."""
     check_fps(fps)
     configured = read_configuration(config) if config else None
-    files = find_recordings(paths)
+    files = find_recordings(paths, unread=True)
     entries = []
     for done, path in enumerate(files):
         progress(done / len(files), path.name)

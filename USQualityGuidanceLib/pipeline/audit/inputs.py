@@ -37,7 +37,7 @@ def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float 
         if path is manifest or (is_manifest(path) and Path(path).suffix.lower() != ".txt"):
             files += _add_manifest(listed, path)
         else:
-            files += find_recordings(path)
+            files += find_recordings(path, unread=True)
     if manifest and paths:
         _add_manifest(listed, manifest)
     entries: dict[str, Entry] = {}
@@ -79,7 +79,7 @@ def _split(indices: Iterable[int], likeness: Callable[[int], object]) -> list[li
 
 def _add_manifest(listed: dict[str, ManifestRow], manifest: AnyPath) -> list[Path]:
     """A file may have several rows, one for each range of frames, but they must agree about it."""
-    rows = read_manifest(manifest)
+    rows = read_manifest(manifest, unread=True)
     for row in rows:
         earlier = listed.setdefault(identity := _identity(row.path), row)
         for label in _LABELS:

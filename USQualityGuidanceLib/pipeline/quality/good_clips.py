@@ -13,7 +13,7 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress, no_progress
 from USQualityGuidanceLib.io.readers import recording_hash
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
-from USQualityGuidanceLib.pipeline.quality.scoring import NO_IMAGES, UNTIMED, is_untimed, timed_frames
+from USQualityGuidanceLib.pipeline.quality.scoring import NO_IMAGES, UNTIMED, is_untimed, outside_frames, timed_frames
 from USQualityGuidanceLib.pipeline.quality.windows import Window, cut_windows
 
 MOST_CLIPS = 4000
@@ -70,6 +70,8 @@ def _clips_of[T](
         name = digest or hashlib.sha256(last.pixels.tobytes()).hexdigest()
         clips[window.before_freeze].append(Measured(example, name, last.index, value))
     if not any(clips.values()):
+        if example.start and not states:
+            raise InputError(source, outside_frames(example.recording, example.start))
         raise InputError(source, f"no clip can be scored ({', '.join(sorted(states))})" if states else NO_IMAGES)
     return _even_sample(clips[True] or clips[False], _MOST_OF_AN_EXAMPLE)
 

@@ -49,7 +49,10 @@ def gather_examples(
     """The examples in these files, folders and manifests, and the files that could not be opened."""
     rows: list[ManifestRow] = []
     for path in map(Path, [good] if isinstance(good, str | os.PathLike) else good):
-        rows += read_manifest(path) if is_manifest(path) else [ManifestRow(file) for file in find_recordings(path)]
+        if is_manifest(path):
+            rows += read_manifest(path, unread=True)
+        else:
+            rows += map(ManifestRow, find_recordings(path, unread=True))
     opened, failed = [], []
     for row in rows:
         try:

@@ -26,21 +26,36 @@ def is_untimed(recording: Recording) -> bool:
 
 
 def score_recording(
-    recording: Recording, model: QualityModel, *, roi: Roi | None = None, progress: Progress = no_progress
+    recording: Recording,
+    model: QualityModel,
+    *,
+    start: int = 0,
+    stop: int | None = None,
+    roi: Roi | None = None,
+    progress: Progress = no_progress,
 ) -> Iterator[ClipScore]:
-    """At least one row, in constant memory. `roi` replaces the region that the model would find, in every frame."""
+    """At least one row for the frames `start <= index < stop`, in constant memory.
+
+    `roi` replaces the region that the model would find, in every frame.
+    """
     info = recording.info
-    if is_untimed(recording):
+    if is_untimed(recording) and stop != start + 1:
         yield _unscored(recording, model, State.UNTIMED, UNTIMED)
         return
     scorer = ClipScorer(model, info.source, simulated=info.simulated, roi=roi)
     count = 0
-    for count, frame in enumerate(timed_frames(recording), start=1):
+    for count, frame in enumerate(timed_frames(recording, start, stop), start=1):
         yield from scorer.push(frame)
         progress(count / max(info.frames, count), "scoring clips")
     yield from scorer.finish()
+    if not count and start and info.frames:
+        raise InputError(info.source, outside_frames(recording, start))
     if not count:
         yield _unscored(recording, model, State.NO_IMAGES, info.problems[0] if info.problems else NO_IMAGES)
+
+
+def outside_frames(recording: Recording, start: int) -> str:
+    return f"its frame range starts at {start}, and it has only {recording.info.frames} frames, counted from 0"
 
 
 def timed_frames(recording: Recording, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
@@ -73,7 +88,7 @@ def score(
     if isinstance(items, np.ndarray) or any(isinstance(item, np.ndarray) for item in items):
         return list(score_recording(ArrayRecording(items, fps=fps), loaded, roi=roi))  # type: ignore[arg-type]
     rows: list[ClipScore] = []
-    for path in find_recordings(items):  # type: ignore[arg-type]
+    for path in find_recordings(items, unread=True):  # type: ignore[arg-type]
         rows.extend(score_file(path, loaded, fps=fps, roi=roi))
     return rows
 
