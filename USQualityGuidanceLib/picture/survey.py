@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from USQualityGuidanceLib.core.layout import Box
+from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Chroma, Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.picture.region import shrink
@@ -97,6 +99,11 @@ class Surveyor:
     def _side_seen_mirrored(self, planes: GreyImage) -> Floats:
         side = self._look(planes[:, :, ::-1], Box(0, 0, *SURVEY_SIZE)).side
         return side[[ProbeSide.TOP, ProbeSide.BOTTOM, ProbeSide.RIGHT, ProbeSide.LEFT]]
+
+
+@cache
+def shipped_surveyor() -> Surveyor:
+    return Surveyor(resource_path("Models", SHIPPED, "models", SURVEY_FILE))
 
 
 def _box_of(logits: Floats, seen: Box) -> Box:

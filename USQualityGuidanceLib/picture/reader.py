@@ -1,0 +1,131 @@
+"""The one step from a source's frames to the pictures that quality, plane, pose and fitting start from."""
+
+from collections.abc import Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Box, Flip, Layout, stated_aspect
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.core.types import GreyImage
+from USQualityGuidanceLib.picture.levels import Levels, measure_levels
+from USQualityGuidanceLib.picture.picture import Picture
+from USQualityGuidanceLib.picture.steadiness import Steady
+from USQualityGuidanceLib.picture.survey import Content, ProbeSide, Survey, shipped_surveyor
+
+LOOK_EVERY_S = 0.5
+_LOOK_AT_COLOUR_EVERY_S = 0.25
+"""Flow comes and goes with the heartbeat."""
+_SOONEST_LOOK_S = 0.08
+_GLANCE_SIZE = (32, 24)
+_SUDDEN_SHARE = 0.12
+_SUDDEN_LEVELS = 48
+_SAME_BOX = 0.8
+_SURE = 1.5
+"""The lead in logits that it takes to turn a picture, or to call it no scan."""
+_CALIBRATION_SLACK = 0.12
+
+_STATES = {Content.MENU: State.NO_SCAN, Content.LIFTED_PROBE: State.NO_CONTACT, Content.TRACE: State.TRACE}
+_TO_TOP: dict[ProbeSide, tuple[bool, Flip]] = {
+    ProbeSide.TOP: (False, "none"),
+    ProbeSide.BOTTOM: (False, "ud"),
+    ProbeSide.LEFT: (True, "lr"),
+    ProbeSide.RIGHT: (True, "ud"),
+}
+
+
+class PictureReader:
+    """One source's frames in, in order; their pictures out. It never looks ahead, so files and streams read alike.
+
+    The network looks a few times a second, and at once when the screen changes. What it finds is held between
+    looks, and changes only when several agree.
+    """
+
+    def __init__(self) -> None:
+        self._looked_at: Frame | None = None
+
+    def read(self, frame: Frame) -> Picture:
+        if isinstance(frame, Picture):
+            return frame
+        last, glance = self._looked_at, _glance(frame.pixels)
+        if last is None or (last.pixels.shape, last.stated) != (frame.pixels.shape, frame.stated):
+            self._begin(frame)
+            self._look(frame, glance)
+        elif self._is_due(frame, last, glance):
+            self._look(frame, glance)
+        return Picture.of(frame, self._layout, State.DOPPLER if frame.doppler else self._state)
+
+    def _begin(self, frame: Frame) -> None:
+        shape, stated = frame.pixels.shape, frame.stated
+        if stated.crop is not None and not stated.crop.fits(shape):
+            raise UsageError(f"the crop {stated.crop} reaches outside the frame's {shape[1]}x{shape[0]} pixels")
+        self._looked_at = None
+        self._within = stated.crop or stated.region or Box.whole(shape)
+        self._box: Steady[Box] = Steady(self._within, lambda one, other: one.overlap(other) > _SAME_BOX)
+        self._side: Steady[ProbeSide] = Steady(ProbeSide.TOP, ProbeSide.__eq__)
+        self._levels: Steady[Levels] = Steady(Levels(), Levels.is_near)
+        self._pixel_aspect = stated.pixel_aspect
+
+    def _is_due(self, frame: Frame, last: Frame, glance: GreyImage) -> bool:
+        if frame.time_s is None or last.time_s is None:
+            return True
+        waited_s = abs(frame.time_s - last.time_s) + 0.002
+        settling = self._box.in_doubt or self._side.in_doubt or self._levels.in_doubt
+        if frame.chroma is not None or settling or self._state is not State.OK:
+            interval_s = _LOOK_AT_COLOUR_EVERY_S
+        else:
+            interval_s = LOOK_EVERY_S
+        return waited_s >= interval_s or (waited_s >= _SOONEST_LOOK_S and self._is_sudden(glance))
+
+    def _is_sudden(self, glance: GreyImage) -> bool:
+        return bool((cv2.absdiff(glance, self._glance) > _SUDDEN_LEVELS).mean() > _SUDDEN_SHARE)
+
+    def _look(self, frame: Frame, glance: GreyImage) -> None:
+        last = self._looked_at
+        earlier = None if last is None or frame.time_s is None else last.pixels
+        survey = shipped_surveyor()(frame.pixels, frame.chroma, earlier, self._within)
+        self._state = _state_of(survey)
+        if self._state in (State.OK, State.DOPPLER):
+            # A stack of pictures with neither times nor poses may be of as many screens.
+            alone = frame.time_s is None and frame.image_to_reference is None
+            self._box.see(frame.stated.crop or survey.box, at_once=alone)
+            self._side.see(ProbeSide(_leader(survey.side)), at_once=alone)
+            self._levels.see(measure_levels(frame.pixels, frame.chroma, self._box.value), at_once=alone)
+        if self._pixel_aspect == 1:
+            self._pixel_aspect = _calibrated_aspect(frame)
+        transposed, flip = _TO_TOP[self._side.value] if frame.stated.flip is None else (False, frame.stated.flip)
+        rows, columns = frame.pixels.shape
+        self._layout = Layout((rows, columns), self._box.value, self._pixel_aspect, transposed, flip, *self._levels.value)
+        self._looked_at, self._glance = frame, glance
+
+
+def read_picture(frame: Frame) -> Picture:
+    """Of a frame on its own."""
+    return PictureReader().read(frame)
+
+
+def read_pictures(frames: Iterable[Frame]) -> Iterator[Picture]:
+    return map(PictureReader().read, frames)
+
+
+def _glance(pixels: GreyImage) -> GreyImage:
+    return np.asarray(cv2.resize(pixels, _GLANCE_SIZE, interpolation=cv2.INTER_LINEAR), np.uint8)
+
+
+def _leader(logits: np.ndarray) -> int:
+    """The first class unless another is surely ahead of it."""
+    return int(logits.argmax()) if logits.max() > _SURE else 0
+
+
+def _state_of(survey: Survey) -> State:
+    return _STATES.get(Content(_leader(survey.content)), State.DOPPLER if survey.flow > 0 else State.OK)
+
+
+def _calibrated_aspect(frame: Frame) -> float:
+    """From a tracked frame's calibration, whose two scales differ a little even where pixels are square."""
+    if frame.image_to_reference is None:
+        return 1.0
+    aspect = stated_aspect(*np.linalg.norm(frame.image_to_reference[:3, :2], axis=0))
+    return aspect if abs(np.log(aspect)) > _CALIBRATION_SLACK else 1.0
