@@ -65,7 +65,7 @@ class Format:
 
 
 AUDIT = Format("an audit's record")
-BUNDLE = Format("a bundle's metadata")
+BUNDLE = Format("a bundle's metadata", (lambda stored: stored | {"reads_whole_frame": True},))
 DEMO = Format("the demo's mark")
 EXAMPLE_INDEX = Format("a model's list of examples")
 LANDMARK_SET = Format("a landmark set")

@@ -164,11 +164,20 @@ class Layout:
         whole = self.box == Box.whole(self.frame_shape)
         return not whole or self.pixel_aspect != 1 or self.transposed or self.flip != "none"
 
+    def lies_as(self, other: "Layout") -> bool:
+        """Whether the two differ in their greys at most."""
+        return replace(self, black=other.black, white=other.white, tinted=other.tinted) == other
+
     def roi_in_frame(self, roi: Roi) -> Roi:
         return _moved(roi, in_plane(self.picture_to_frame)) if self.moves_pixels else roi
 
     def roi_in_picture(self, roi: Roi) -> Roi:
         return _moved(roi, in_plane(self.frame_to_picture)) if self.moves_pixels else roi
+
+    def points_in_picture(self, points: Points) -> Points:
+        """(n, 2), from the frame's pixels."""
+        move = in_plane(self.frame_to_picture)
+        return points @ move[:, :2].T + move[:, 2]
 
     def describe(self) -> str:
         """What is done to the frame, for users; empty where nothing is."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from USQualityGuidanceLib.core.layout import Layout
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
@@ -52,6 +53,8 @@ class ClipScore:
     """How far a flagged clip is past the limit: at 1, as far again as the limit is from a typical good clip."""
     between: str = ""
     """Another plane that the clip may as well be, where its name is not sure."""
+    picture: str = ""
+    """What was done to the frames to read their picture: `Layout.describe`."""
     gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
 
 
@@ -71,3 +74,5 @@ class PoseEstimate:
     """From the tracker; None until `reference_to_model` has been estimated."""
     disagreement_mm: float | None = None
     disagreement_deg: float | None = None
+    layout: Layout | None = None
+    """Where the picture lay in the frame. The poses are of the frame's own pixels."""

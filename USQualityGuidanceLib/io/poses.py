@@ -11,7 +11,8 @@ from USQualityGuidanceLib.io.tables import Row, TableWriter, open_table
 from USQualityGuidanceLib.io.transforms import parse_matrix
 
 _FIRST = ("frame", "time_s", "state", "confidence", "landmarks", "image_to_model")
-COLUMNS = (*_FIRST, *(field.name for field in fields(PoseEstimate) if field.name not in _FIRST), "simulated")
+_OTHERS = (field.name for field in fields(PoseEstimate) if field.name not in (*_FIRST, "layout"))
+COLUMNS = (*_FIRST, *_OTHERS, "simulated", "picture")
 _DECIMALS = {"time_s": 6, "confidence": 4, "disagreement_mm": 3, "disagreement_deg": 3}
 
 
@@ -25,7 +26,8 @@ class PosesWriter(TableWriter):
     def write(self, pose: PoseEstimate) -> None:
         cells = {field.name: getattr(pose, field.name) for field in fields(pose)}
         rounded = {key: round(float(cells[key]), places) for key, places in _DECIMALS.items() if cells[key] is not None}
-        self.write_cells({"simulated": self.simulated} | cells | rounded)
+        picture = "" if pose.layout is None else pose.layout.describe()
+        self.write_cells({"simulated": self.simulated, "picture": picture} | cells | rounded)
 
 
 def write_poses(path: AnyPath, poses: Iterable[PoseEstimate], *, simulated: bool = False) -> None:

@@ -55,6 +55,7 @@ def read_scores(path: AnyPath) -> Iterator[ClipScore]:
                 detail=row.text("detail"),
                 nearest_example=row.text("nearest_example"),
                 plane=row.text("plane"),
+                picture=row.text("picture"),
                 failed=tuple(row.text("failed").split()),
                 shortfall=row.number("shortfall"),
                 between=row.text("between"),

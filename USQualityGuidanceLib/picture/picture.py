@@ -1,4 +1,4 @@
-"""A frame's ultrasound, cut out, upright, square and levelled; and the way back to the frame for what is found in it."""
+"""A frame's ultrasound, cut out, upright, square and levelled; and the way back to the frame's own pixels."""
 
 from dataclasses import dataclass, replace
 
@@ -39,16 +39,6 @@ class Picture(Frame):
         layout = Layout(self.layout.frame_shape, box, flip=stated.flip or "none")
         return self if layout == self.layout else Picture.of(frame, layout, self.state)
 
-    def gaze_in_frame(self, gaze: GazeMap) -> GazeMap:
-        layout = self.layout
-        if not layout.moves_pixels:
-            return gaze
-        to_heat = _to_grid(layout.frame_shape, gaze.heat.shape)
-        move = to_heat @ layout.picture_to_frame @ np.linalg.inv(_to_grid(layout.shape, gaze.heat.shape))
-        heat = cv2.warpAffine(gaze.heat, in_plane(move), gaze.heat.shape[::-1])
-        peaked = np.asarray(cv2.convertScaleAbs(heat, alpha=int(gaze.heat.max()) / max(int(heat.max()), 1)), np.uint8)
-        return replace(gaze, roi=layout.roi_in_frame(gaze.roi), heat=peaked)
-
     def estimate_in_frame(self, estimate: PoseEstimate) -> PoseEstimate:
         def in_frame(picture_to_model: Matrix | None) -> Matrix | None:
             if picture_to_model is None or not self.layout.moves_pixels:
@@ -61,6 +51,29 @@ class Picture(Frame):
             tracked_image_to_model=in_frame(estimate.tracked_image_to_model),
             layout=self.layout,
         )
+
+
+def layout_of(frame: Frame) -> Layout:
+    return frame.layout if isinstance(frame, Picture) else Layout.plain(frame.pixels.shape)
+
+
+def gaze_in_frame(gaze: GazeMap, layout: Layout) -> GazeMap:
+    """The map of a picture as that of its frame."""
+    if not layout.moves_pixels:
+        return gaze
+    heat = _warped(gaze.heat, layout.shape, layout.picture_to_frame, layout.frame_shape)
+    peaked = np.asarray(cv2.convertScaleAbs(heat, alpha=int(gaze.heat.max()) / max(int(heat.max()), 1)), np.uint8)
+    return replace(gaze, roi=layout.roi_in_frame(gaze.roi), heat=peaked)
+
+
+def heat_in_picture(heat: GreyImage, layout: Layout) -> GreyImage:
+    """A small map that is stretched over a frame, as one that is stretched over its picture."""
+    return _warped(heat, layout.frame_shape, layout.frame_to_picture, layout.shape) if layout.moves_pixels else heat
+
+
+def _warped(heat: GreyImage, from_shape: tuple[int, int], move: Matrix, to_shape: tuple[int, int]) -> GreyImage:
+    between_maps = _to_grid(to_shape, heat.shape) @ move @ np.linalg.inv(_to_grid(from_shape, heat.shape))
+    return np.asarray(cv2.warpAffine(heat, in_plane(between_maps), heat.shape[::-1]), np.uint8)
 
 
 def _laid_out(pixels: GreyImage, layout: Layout) -> GreyImage:

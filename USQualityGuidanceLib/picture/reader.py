@@ -13,12 +13,11 @@ from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.picture.levels import Levels, measure_levels
 from USQualityGuidanceLib.picture.picture import Picture
 from USQualityGuidanceLib.picture.steadiness import Steady
-from USQualityGuidanceLib.picture.survey import Content, ProbeSide, Survey, shipped_surveyor
+from USQualityGuidanceLib.picture.survey import Content, ProbeSide, Survey
 
 LOOK_EVERY_S = 0.5
 _LOOK_AT_COLOUR_EVERY_S = 0.25
 """Flow comes and goes with the heartbeat."""
-_SOONEST_LOOK_S = 0.08
 _GLANCE_SIZE = (32, 24)
 _SUDDEN_SHARE = 0.12
 _SUDDEN_LEVELS = 48
@@ -49,26 +48,26 @@ class PictureReader:
     def read(self, frame: Frame) -> Picture:
         if isinstance(frame, Picture):
             return frame
-        last, glance = self._looked_at, _glance(frame.pixels)
+        last = self._looked_at
         if last is None or (last.pixels.shape, last.stated) != (frame.pixels.shape, frame.stated):
             self._begin(frame)
-            self._look(frame, glance)
-        elif self._is_due(frame, last, glance):
-            self._look(frame, glance)
+            self._look(frame)
+        elif self._has_jumped(frame) or self._is_due(frame, last):
+            self._look(frame)
         return Picture.of(frame, self._layout, State.DOPPLER if frame.doppler else self._state)
 
     def _begin(self, frame: Frame) -> None:
         shape, stated = frame.pixels.shape, frame.stated
         if stated.crop is not None and not stated.crop.fits(shape):
             raise UsageError(f"the crop {stated.crop} reaches outside the frame's {shape[1]}x{shape[0]} pixels")
-        self._looked_at = None
+        self._looked_at, self._changing = None, False
         self._within = stated.crop or stated.region or Box.whole(shape)
         self._box: Steady[Box] = Steady(self._within, lambda one, other: one.overlap(other) > _SAME_BOX)
         self._side: Steady[ProbeSide] = Steady(ProbeSide.TOP, ProbeSide.__eq__)
         self._levels: Steady[Levels] = Steady(Levels(), Levels.is_near)
         self._pixel_aspect = stated.pixel_aspect
 
-    def _is_due(self, frame: Frame, last: Frame, glance: GreyImage) -> bool:
+    def _is_due(self, frame: Frame, last: Frame) -> bool:
         if frame.time_s is None or last.time_s is None:
             return True
         waited_s = abs(frame.time_s - last.time_s) + 0.002
@@ -77,15 +76,20 @@ class PictureReader:
             interval_s = _LOOK_AT_COLOUR_EVERY_S
         else:
             interval_s = LOOK_EVERY_S
-        return waited_s >= interval_s or (waited_s >= _SOONEST_LOOK_S and self._is_sudden(glance))
+        return waited_s >= interval_s
 
-    def _is_sudden(self, glance: GreyImage) -> bool:
-        return bool((cv2.absdiff(glance, self._glance) > _SUDDEN_LEVELS).mean() > _SUDDEN_SHARE)
+    def _has_jumped(self, frame: Frame) -> bool:
+        """Whether the screen changed all at once. A probe on the move changes it in frame after frame."""
+        glance, was_changing = self._glance_at(frame), self._changing
+        changed = np.count_nonzero(cv2.absdiff(glance, self._glance) > _SUDDEN_LEVELS)
+        self._glance, self._changing = glance, bool(changed > _SUDDEN_SHARE * glance.size)
+        return self._changing and not was_changing
 
-    def _look(self, frame: Frame, glance: GreyImage) -> None:
-        last = self._looked_at
-        earlier = None if last is None or frame.time_s is None else last.pixels
-        survey = shipped_surveyor()(frame.pixels, frame.chroma, earlier, self._within)
+    def _glance_at(self, frame: Frame) -> GreyImage:
+        return np.asarray(cv2.resize(frame.pixels[self._box.value.slices], _GLANCE_SIZE), np.uint8)
+
+    def _look(self, frame: Frame) -> None:
+        survey = Survey(self._within, np.zeros(4, np.float32), np.zeros(4, np.float32), flow=-1.0)
         self._state = _state_of(survey)
         if self._state in (State.OK, State.DOPPLER):
             # A stack of pictures with neither times nor poses may be of as many screens.
@@ -96,9 +100,9 @@ class PictureReader:
         if self._pixel_aspect == 1:
             self._pixel_aspect = _calibrated_aspect(frame)
         transposed, flip = _TO_TOP[self._side.value] if frame.stated.flip is None else (False, frame.stated.flip)
-        rows, columns = frame.pixels.shape
-        self._layout = Layout((rows, columns), self._box.value, self._pixel_aspect, transposed, flip, *self._levels.value)
-        self._looked_at, self._glance = frame, glance
+        (rows, columns), levels = frame.pixels.shape, self._levels.value
+        self._layout = Layout((rows, columns), self._box.value, self._pixel_aspect, transposed, flip, *levels)
+        self._looked_at, self._glance = frame, self._glance_at(frame)
 
 
 def read_picture(frame: Frame) -> Picture:
@@ -108,10 +112,6 @@ def read_picture(frame: Frame) -> Picture:
 
 def read_pictures(frames: Iterable[Frame]) -> Iterator[Picture]:
     return map(PictureReader().read, frames)
-
-
-def _glance(pixels: GreyImage) -> GreyImage:
-    return np.asarray(cv2.resize(pixels, _GLANCE_SIZE, interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
 def _leader(logits: np.ndarray) -> int:

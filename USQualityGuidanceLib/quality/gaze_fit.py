@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.io import gaze as recorded
+from USQualityGuidanceLib.picture.picture import layout_of
 from USQualityGuidanceLib.picture.region import crop_to_image
 from USQualityGuidanceLib.quality.clip import HOP_S, ClipFeatures
 from USQualityGuidanceLib.quality.gaze import ANATOMY_LABEL, LABELS, RECORDED_LABEL, SIMULATED_LABEL, GazeHead
@@ -39,7 +40,8 @@ def gaze_lesson(clip: ClipFeatures, gaze: recorded.RecordedGaze | None) -> GazeL
             channels, rows, columns = look.features.shape
             centres = np.stack([*np.meshgrid(np.arange(columns), np.arange(rows))], axis=-1).reshape(-1, 1, 2)
             to_image = crop_to_image(look.roi, (columns, rows))
-            in_cells = np.linalg.solve(to_image[:, :2], (points - to_image[:, 2]).T).T
+            in_picture = layout_of(frame).points_in_picture(points)
+            in_cells = np.linalg.solve(to_image[:, :2], (in_picture - to_image[:, 2]).T).T
             heat = np.exp(-np.square(centres - in_cells).sum(axis=2) / (2 * _SPREAD_CELLS**2)).mean(axis=1)
             cells = look.features.reshape(channels, -1).T.astype(np.float16)
             simulated = gaze.label == recorded.SIMULATED_LABEL

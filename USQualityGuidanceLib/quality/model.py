@@ -39,6 +39,8 @@ class QualityModel(ABC):
         self.shipped = bool(bundle.metadata.get("shipped"))
         self.simulated = bool(bundle.metadata.get("simulated"))
         """Whether it learned from simulated scans."""
+        self.reads_whole_frame = bool(bundle.metadata.get("reads_whole_frame")) and not self.shipped
+        """Whether it learned from frames as they came, and so must be given them and not their pictures."""
         plane = bundle.metadata.get("plane", self.name if self.shipped else "")
         self.planes: tuple[str, ...] = (str(plane),) if plane else ()
         """What it judges, in an exam's order. Empty for a user's model whose plane has no name."""

@@ -17,6 +17,8 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.gaze import RecordedGaze
 from USQualityGuidanceLib.io.manifest import is_manifest
+from USQualityGuidanceLib.picture.picture import gaze_in_frame, layout_of
+from USQualityGuidanceLib.picture.reader import read_picture
 from USQualityGuidanceLib.pipeline.quality.good_clips import Measured, measure_examples
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample, gather_examples
 from USQualityGuidanceLib.pipeline.quality.subjects import FOLDER
@@ -165,12 +167,13 @@ def evaluate(
     def measure(example: GoodExample, window: Window) -> Scored | State:
         scored = Scored({}, {})
         for name, model in models.items():
-            samples = [own_samples.setdefault(s, {}).setdefault(name, Sample(s.frame)) for s in window.samples]
+            samples = [own_samples.setdefault(s, {}).setdefault(name, _sample_for(model, s)) for s in window.samples]
             result = model.assess(samples, window.clock_s)
             if isinstance(result, State):
                 return result
             scored.anomalies[name] = result.anomaly
-            _add_gaze(scored, name, example.gaze, window, result.gaze)
+            maps = [gaze_in_frame(gaze, layout_of(samples[-1].frame)) for gaze in result.gaze]
+            _add_gaze(scored, name, example.gaze, window, maps)
             if isinstance(model, ReconstructionModel) and example not in shown:
                 pairs = rebuilt[name].setdefault(label[example].name, [])
                 if len(pairs) < _SHOWN_PER_CLASS and (pair := model.rebuild(samples, window.clock_s)) is not None:
@@ -194,6 +197,10 @@ def evaluate(
         notes.append("These figures come from simulated clips.")
     names = np.array([label[clip.example].name for clip in clips])
     return Evaluation(models, clips, names, bad, rebuilt, notes, problems)
+
+
+def _sample_for(model: QualityModel, sample: Sample) -> Sample:
+    return Sample(read_picture(sample.frame).as_whole_frame() if model.reads_whole_frame else sample.frame)
 
 
 def _refuse_both_labels(examples: Sequence[GoodExample], label: Mapping[GoodExample, Labelled]) -> None:

@@ -15,6 +15,7 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.networks.reconstruction.settings import Settings
 from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.picture import heat_in_picture, layout_of
 from USQualityGuidanceLib.pipeline.quality.good_clips import Measured, measure_examples
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.windows import Window
@@ -51,6 +52,7 @@ def prepare_clips(
         for place, (frame, crop) in enumerate(zip(clip.frames, clip.crops, strict=True)):
             heat = example.gaze and example.gaze.heat_at(frame.time_s, HEAT_SIZE, within_s=HOP_S / 4)
             if heat is not None:
+                heat = heat_in_picture(heat, layout_of(frame))
                 scale = (np.array(HEAT_SIZE) / frame.pixels.shape[::-1])[:, None]
                 to_heat = crop.to_image * scale + [0, 0, 0.5] * (scale - 1)
                 flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -16,6 +16,7 @@ from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_mani
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.picture.finder import RoiFinder
+from USQualityGuidanceLib.picture.reader import read_pictures
 from USQualityGuidanceLib.picture.region import FINDER_SIZE, shrink
 from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
 from USQualityGuidanceLib.pipeline.quality.subjects import assign_subjects
@@ -69,9 +70,9 @@ def proposed_outlines(examples: Sequence[GoodExample], finder_path: Path) -> lis
     for example in examples:
         count = min(example.stop or math.inf, example.recording.info.frames) - example.start
         step = max(math.ceil(count / _PROPOSED_PER_EXAMPLE), 1)
-        for frame in islice(example.recording.frames(example.start, example.stop), 0, None, step):
-            if (roi := finder(frame.pixels)) is not None:
-                outlines.append(outline_of(frame.pixels, roi))
+        for picture in read_pictures(islice(example.recording.frames(example.start, example.stop), 0, None, step)):
+            if (roi := finder(picture.pixels)) is not None:
+                outlines.append(outline_of(picture.pixels, roi))
     return outlines
 
 
@@ -127,7 +128,7 @@ def _stem(path: Path) -> str:
 
 
 def _outlines(row: ManifestRow, recording: Recording) -> Iterator[Outline]:
-    info = recording.info
+    info, pictures = recording.info, read_pictures(recording.frames(row.start, row.stop))
     if not info.frames:
         raise InputError(row.path, "holds no images")
     if not row.other.get("mask"):
@@ -144,14 +145,14 @@ def _outlines(row: ManifestRow, recording: Recording) -> Iterator[Outline]:
             raise InputError(
                 row.path, "its ellipse needs centre_x and centre_y in the image, width and height, in pixels"
             )
-        for frame in recording.frames(row.start, row.stop):
-            yield outline_of(frame.pixels, Roi(x, y, width / 2, height / 2, angle))
+        for picture in pictures:
+            yield outline_of(picture.pixels, picture.layout.roi_in_picture(Roi(x, y, width / 2, height / 2, angle)))
         return
     masks = open_recording(row.other["mask"])
     shapes = [f"{one.frames} frames of {one.width}x{one.height}" for one in (masks.info, info)]
     if shapes[0] != shapes[1]:
         raise InputError(masks.info.source, f"has {shapes[0]}, and its image has {shapes[1]}")
-    for frame, mask in zip(recording.frames(row.start, row.stop), masks.frames(row.start, row.stop), strict=False):
+    for picture, mask in zip(pictures, masks.frames(row.start, row.stop), strict=False):
         # An empty mask of a still says that the anatomy is absent. In a sequence, nobody outlined that frame.
         if (roi := mask_ellipse(mask.pixels)) is not None or info.frames == 1:
-            yield outline_of(frame.pixels, roi)
+            yield outline_of(picture.pixels, roi and picture.layout.roi_in_picture(roi))

@@ -6,6 +6,7 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.picture.picture import gaze_in_frame, layout_of
 from USQualityGuidanceLib.picture.region import is_blank
 from USQualityGuidanceLib.pipeline.quality.windows import Window, WindowCutter
 from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S
@@ -14,6 +15,9 @@ from USQualityGuidanceLib.quality.model import QualityModel
 _CAUSES = {
     State.BLANK: "the picture is blank",
     State.DOPPLER: "the picture shows Doppler",
+    State.TRACE: "the picture shows a spectral trace or M-mode",
+    State.NO_SCAN: "the screen shows no live scan, as in a menu or a report",
+    State.NO_CONTACT: "the probe is off the skin",
     State.FROZEN: "the picture is frozen",
     State.TOO_SHORT: f"a clip needs {CLIP_S:g} s of live video",
 }
@@ -26,7 +30,7 @@ class ClipScorer:
         self, model: QualityModel, source: str, *, hop_s: float = HOP_S, simulated: bool = False, roi: Roi | None = None
     ) -> None:
         self._model, self._source, self._simulated = model, source, simulated
-        self._cutter = WindowCutter(hop_s, roi)
+        self._cutter = WindowCutter(hop_s, roi, whole_frames=model.reads_whole_frame)
 
     @property
     def frozen(self) -> bool:
@@ -45,6 +49,7 @@ class ClipScorer:
 
     def _score(self, window: Window) -> ClipScore:
         model, first, last = self._model, window.samples[0].frame, window.samples[-1].frame
+        layout = layout_of(last)
         row = ClipScore(
             self._source,
             first.index,
@@ -55,6 +60,7 @@ class ClipScorer:
             model.name,
             before_freeze=window.before_freeze,
             simulated=self._simulated,
+            picture=layout.describe(),
         )
         if window.state is State.OK:
             result = model.assess(window.samples, window.clock_s)
@@ -70,5 +76,5 @@ class ClipScorer:
             flagged=flagged,
             detail=result.cause if flagged else "",
             nearest_example=result.nearest_example,
-            gaze=result.gaze,
+            gaze=tuple(gaze_in_frame(gaze, layout) for gaze in result.gaze),
         )
