@@ -221,12 +221,53 @@ def test_a_lost_tool_shows_within_half_a_second_though_the_image_still_embeds_a_
     assert stream.state[0] is LinkState.LIVE
 
 
+@pytest.mark.parametrize("tracker", ["PolarisTracker", "Polaris"])
+@pytest.mark.parametrize("how", ["status", "listed", "silent", "identity"])
+def test_a_lost_reference_shows_whatever_the_tracker_is_called(link, tracker, how):
+    stream, name = link(), f"ReferenceTo{tracker}"
+    for index in range(16):
+        image, probe, reference = plus_frame(index)
+        tools = [replace(probe, device=f"ProbeTo{tracker}")]
+        if index < 8:
+            tools.append(replace(reference, device=name))
+        elif how == "listed":
+            image = replace(image, metadata={f"{name}TransformStatus": "MISSING"})
+        elif how != "silent":
+            tools.append(transform_message(name, stamp(index), np.eye(4), "MISSING"))
+        frame = stream.play([*tools, image], 1 if how == "identity" else 2)
+        assert (frame.image_to_reference is not None) == (index < 8)
+    assert stream.state[0] is LinkState.TOOL_LOST
+    assert stream.state[1].startswith(name)
+
+
+def test_names_that_version_1_cuts_at_different_letters_share_their_tracker(link):
+    stream = link(CALIBRATED)
+    tools = [replace(tool, device=tool.device.replace("Tracker", "PolarisTracker")) for tool in plus_frame(0)[1:]]
+    assert is_at(stream.play([*tools, bare_image(0)], 1), 0)
+
+
+@pytest.mark.parametrize("late_s", [1, 3])
+def test_images_that_come_seconds_after_a_fast_trackers_poses_are_all_paired(link, late_s):
+    stream = link(CALIBRATED)
+
+    def poses(start, stop):
+        return [tool for at in np.arange(start, stop, 1 / 4) + 1 / 8 for tool in plus_frame(at, speckle(0))[1:]]
+
+    stream.play([*poses(0, 30 * late_s), bare_image(-10, speckle(0))])
+    assert f"images that come {late_s + 0.3:.1f} s late" in stream.state[1]
+    for index in range(1, 15):
+        assert is_at(stream.play([*poses(30 * late_s + index - 1, 30 * late_s + index), bare_image(index)]), index)
+    assert stream.state[0] is LinkState.LIVE
+
+
 def test_a_fixed_reference_and_a_lost_stylus_are_no_lost_probe(link):
     stream = link()
     for index in range(15):
-        frame = stream.play(
-            [*plus_frame(index), transform_message("StylusToTracker", stamp(index), np.eye(4), "MISSING")]
-        )
+        others = [
+            transform_message(name, stamp(index), np.eye(4), status)
+            for name, status in (("StylusToTracker", "MISSING"), ("ProbeToStylus", "MISSING"), ("ReferenceToRas", ""))
+        ]
+        frame = stream.play([*plus_frame(index), *others])
     assert is_at(frame, 14)
     assert stream.state[0] is LinkState.LIVE
 

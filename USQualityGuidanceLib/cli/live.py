@@ -12,7 +12,7 @@ from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, LiveSummary
 from USQualityGuidanceLib.pipeline.live.debrief import debrief
-from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LiveStatus, Preflight
+from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LiveStatus, Preflight, describe_lag
 from USQualityGuidanceLib.pipeline.live.verbs import live, preflight
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 
@@ -51,6 +51,7 @@ class _Reporter:
             self._quality = event.clip.state if quality is None else f"quality {quality:.0f}"
         elif isinstance(event, Preflight) and event.image:
             self._say("chain", (event.image, event.chain, event.missing), "\n".join(event.lines()))
+            self._say("lag", event.image_lag_s, describe_lag(event.image_lag_s) if event.image_lag_s else "")
         elif isinstance(event, LiveStatus):
             self._say("state", event.state, f"{event.state.words}{': ' * bool(event.detail)}{event.detail}")
             self._say("problem", event.problem, event.problem)

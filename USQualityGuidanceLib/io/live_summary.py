@@ -52,6 +52,8 @@ class LiveSummary:
     landmarks: str = ""
     target: str = ""
     chain: str = ""
+    image_lag_s: float = 0.0
+    """How much later the images proved to be than their timestamps said; 0 if no lag was found."""
     exam: bool = False
     """Whether guidance was hidden throughout."""
     simulated: bool = False

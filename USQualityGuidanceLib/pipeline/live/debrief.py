@@ -1,5 +1,6 @@
 """The page that sums up a live run. It is made from the run's folder alone, so it can be made after a crash too."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from USQualityGuidanceLib.io.html import Markup, tag
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, SCORES, LiveSummary, read_summary
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.scores import read_scores
-from USQualityGuidanceLib.pipeline.live.types import LinkState
+from USQualityGuidanceLib.pipeline.live.types import LinkState, describe_lag
 
 _PICTURES = 3
 
@@ -24,16 +25,10 @@ def debrief(folder: AnyPath, *, frames: bool = False) -> Path:
     clips = [_in_run(clip, summary) for clip in read_scores(folder / SCORES)]
     scored = [clip for clip in clips if clip.anomaly is not None]
     best = min(scored, key=lambda clip: clip.anomaly or 0.0, default=None)
-    warnings = [
-        *["Simulated scan: no patient was scanned."] * summary.simulated,
-        *["This run has not ended, or ended in a crash. The page shows what reached the disk."]
-        * (not summary.finished),
-        *(f"{problem[:1].upper()}{problem[1:]}." for problem in summary.problems),
-    ]
     html.write_page(
         folder / DEBRIEF,
         "Scan debrief",
-        *(tag("p", warning, class_="warning") for warning in warnings),
+        *(tag("p", warning, class_="warning") for warning in _warnings(summary)),
         *_headline(summary, scored, best),
         tag("h2", "Quality over time"),
         *([html.timeline(clips), html.timeline_legend()] if clips else [tag("p", "No clip was scored.")]),
@@ -43,6 +38,16 @@ def debrief(folder: AnyPath, *, frames: bool = False) -> Path:
         _stream(summary),
     )
     return folder / DEBRIEF
+
+
+def _warnings(summary: LiveSummary) -> Iterator[str]:
+    if summary.simulated:
+        yield "Simulated scan: no patient was scanned."
+    if not summary.finished:
+        yield "This run has not ended, or ended in a crash. The page shows what reached the disk."
+    if summary.image_lag_s:
+        yield describe_lag(summary.image_lag_s)
+    yield from (f"{problem[:1].upper()}{problem[1:]}." for problem in summary.problems)
 
 
 def _in_run(clip: ClipScore, summary: LiveSummary) -> ClipScore:

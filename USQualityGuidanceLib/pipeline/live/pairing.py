@@ -1,19 +1,27 @@
 """Finds each image's pose: the chain from Image to Reference, with every link taken at the image's timestamp."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.igtl.framing import NAME_BYTES
-from USQualityGuidanceLib.io.transforms import Chain, find_chain, find_image_chain, missing_link, split_name
-from USQualityGuidanceLib.pipeline.live.tools import Tool, bears_on_the_image, is_calibration, is_identity
+from USQualityGuidanceLib.io.transforms import (
+    Chain,
+    find_chain,
+    find_image_chain,
+    is_identity,
+    missing_link,
+    split_name,
+)
+from USQualityGuidanceLib.pipeline.live.tools import Tool, bears_on_the_image, is_calibration
 from USQualityGuidanceLib.pipeline.live.types import ImageArrival, PoseArrival
 
 MAX_TOOLS = 64
 _USUAL_FRAMES = ("Reference", "Tracker", "Transducer", "Probe", "Image")
+_INSTRUMENTS = ("Stylus", "Needle")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +67,11 @@ class Pairer:
                 return
             self._tools[name] = Tool(name)
             self._resolve()
-        self._tools[name].add(pose)
+        tool = self._tools[name]
+        was_a_marker = tool.is_a_marker
+        tool.add(pose)
+        if tool.is_a_marker and not was_a_marker:
+            self._resolve()
 
     def add_image(self, image: ImageArrival) -> None:
         """Takes the matrix that the image embeds as one more tool, so that it is applied once, as a link."""
@@ -71,21 +83,24 @@ class Pairer:
             self._embedded = name
             self.add_pose(PoseArrival(name, image.timestamp_s, image.arrived_s, image.image_to_world, status))
 
-    def is_waiting(self, image: ImageArrival) -> bool:
+    def is_waiting(self, image: ImageArrival, lag_s: float) -> bool:
         """Whether poses for this image may still come. Before the first image, nothing is known of the tools."""
         previous = self._previous
         return previous is None or any(
-            tool.is_due(image.timestamp_s, image.arrived_s)
+            tool.is_due(image.timestamp_s - lag_s, image.arrived_s)
             and (name in self._needed or tool.was_stamped(previous.timestamp_s))
             for name, tool in self._tools.items()
         )
 
-    def pair(self, image: ImageArrival, moved_s: float) -> Pairing:
-        """`moved_s` is the time since the last image, or 0 if this one repeats it."""
-        previous_s = self._previous.timestamp_s if self._previous else -np.inf
+    def pair(self, image: ImageArrival, moved_s: float, lag_s: float) -> Pairing:
+        """`moved_s` is the time since the last image, or 0 if this one repeats it.
+
+        `lag_s` is how much later the images are than their timestamps say.
+        """
+        previous_s = self._previous.timestamp_s - lag_s if self._previous else -np.inf
         self._previous = image
         found = {
-            name: tool.pose_for(image.timestamp_s, previous_s, image.arrived_s, moved_s)
+            name: tool.pose_for(image.timestamp_s - lag_s, previous_s, image.arrived_s, moved_s)
             for name, tool in self._tools.items()
         }
         links: dict[str, Matrix | None] = {n: None if isinstance(pose, str) else pose for n, pose in found.items()}
@@ -101,11 +116,22 @@ class Pairer:
 
     def _faults_in(self, metadata: Mapping[str, str]) -> list[str]:
         """PLUS lists every tool's status with the image, even that of a tool that it leaves unsent."""
-        return [
-            f"{name} has the status {status}"
+        lost = {
+            name: status
             for key, status in metadata.items()
-            if (name := key.removesuffix("TransformStatus")) != key and status.upper() != "OK" and self._is_needed(name)
-        ]
+            if (name := key.removesuffix("TransformStatus")) != key and status.upper() != "OK"
+        }
+        trackers = self._trackers | self._trackers_of(lost) if lost else self._trackers
+        return [f"{name} has the status {status}" for name, status in lost.items() if self._is_needed(name, trackers)]
+
+    def _trackers_of(self, markers: Iterable[str]) -> set[str]:
+        """The frames that the probe and the reference are measured in, unless those are tools, such as a stylus."""
+        tools = {frames[0] for frames in map(split_name, self._names) if frames}
+        return {
+            target
+            for source, target in filter(None, map(split_name, markers))
+            if source in ("Probe", "Reference") and target not in tools and not target.startswith(_INSTRUMENTS)
+        }
 
     def _is_a_pose(self, name: str, matrix: Matrix) -> bool:
         """A stream without a tracker embeds a constant matrix that only scales and flips the image."""
@@ -116,17 +142,19 @@ class Pairer:
         oblique = np.count_nonzero(np.abs(matrix[:3, :2]) > 1e-7) > 2
         return bool(is_calibration(name) or oblique or slid)
 
-    def _is_needed(self, name: str) -> bool:
+    def _is_needed(self, name: str, trackers: Container[str]) -> bool:
         """PLUS embeds a pose in the image even when a tool behind it is lost, so those tools are needed too."""
         if self.chain is None or name in self._configured:
             return False
-        return name in self.chain.names or (bears_on_the_image(name) and not is_calibration(name))
+        return name in self.chain.names or (bears_on_the_image(name, trackers) and not is_calibration(name))
 
     def _resolve(self) -> None:
         self._names = list(dict.fromkeys([*self._configured, *self._tools]))
         self.chain: Chain | None = find_image_chain(self._tools, self._configured)
+        self._trackers = self._trackers_of(name for name, tool in self._tools.items() if tool.is_a_marker)
+        needed = [name for name in self._tools if self._is_needed(name, self._trackers)]
         # Tools come before the embedded pose, so that a fault is put down to the marker that caused it.
-        self._needed = sorted(filter(self._is_needed, self._tools), key=lambda name: name.startswith("Image"))
+        self._needed = sorted(needed, key=lambda name: name.startswith("Image"))
         self._recorded = list(self.chain.names if self.chain else ())
         for name in self._tools:
             if not find_chain(self._recorded, *(split_name(name) or ())):
@@ -137,5 +165,7 @@ class Pairer:
         name = re.sub(r"[^A-Za-z0-9_]", "", device)[:80]
         source, target = split_name(name) or (name, "Tracker")
         if len(device) == NAME_BYTES and target not in self._frames:
-            target = next((frame for frame in self._frames if frame.startswith(target)), target)
+            # One tracker's name is cut at another letter in each tool's, as in ReferenceToPolarisTr.
+            unfinished = re.sub(r"T(r(a(c(ke?)?)?)?)?$", "Tracker", target)
+            target = next((frame for frame in self._frames if frame.startswith(target)), unfinished)
         return f"{source}To{target}"

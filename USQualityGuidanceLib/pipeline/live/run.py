@@ -52,7 +52,7 @@ class LiveRun:
         self._duration_s = 0.0
         self._seconds_in_state: dict[str, float] = defaultdict(float)
         self._problems: dict[str, str] = {}
-        self._chain = ""
+        self._chain, self._image_lag_s = "", 0.0
         self._exam = True
         self.steer(steering)
 
@@ -100,6 +100,7 @@ class LiveRun:
                 report_s = now_s + _REPORT_S
                 self._tell(preflight := self._intake.preflight(now_s))
                 self._chain = preflight.chain or self._chain
+                self._image_lag_s = preflight.image_lag_s or self._image_lag_s
                 self._recorder.add_summary(self._summary)
 
     def _accept(self, live: LiveFrame, lanes: list[Lane[RecordedFrame]]) -> None:
@@ -175,6 +176,7 @@ class LiveRun:
             landmarks=self._names[1],
             target=guidance.target.name if guidance.target else "",
             chain=self._chain,
+            image_lag_s=self._image_lag_s,
             exam=self._exam,
             simulated=self._intake.simulated,
             recordings=tuple(self._recorder.parts),

@@ -81,7 +81,8 @@ class Device:
 
     def __str__(self) -> str:
         rate = "" if self.rate_hz is None else f", {self.rate_hz}/s"
-        return f"{self.kind} {self.name}{rate}{': ' * bool(self.note)}{self.note}"
+        note = f": {self.note}" if self.note else ""
+        return f"{self.kind} {self.name}{rate}{note}"
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,19 @@ class Preflight:
     """The product that gives ImageToReference; empty if there is none."""
     missing: str = ""
     """Why there is no image or no chain."""
+    image_lag_s: float = 0.0
+    """How much later the images have proved to be than their timestamps say."""
 
     def lines(self) -> list[str]:
-        return [*map(str, self.devices), f"Pose: {self.chain}" if self.chain else self.missing]
+        lines = [*map(str, self.devices), f"Pose: {self.chain}" if self.chain else self.missing]
+        return [*lines, describe_lag(self.image_lag_s)] if self.image_lag_s else lines
+
+
+def describe_lag(lag_s: float) -> str:
+    return (
+        f"The images lag the tracker by {lag_s:.2f} s. Since that was measured, each takes the pose of that much "
+        "earlier. To mend it from the first frame, run PLUS's temporal calibration."
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A `Recording` over any sequence of images in the scene."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,9 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
-from USQualityGuidanceLib.scene.nodes import ijk_to_ras, in_scene, nodes_of_class, to_parent
-
-_SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "ms": 1e-3}
+from USQualityGuidanceLib.io.timing import Timeline, make_timeline, without_unset
+from USQualityGuidanceLib.scene.nodes import ijk_to_ras, in_scene, nodes_of_class
+from USQualityGuidanceLib.scene.storage.sequence_transforms import Track, index_times_s, matrix_of
 
 
 def image_sequences(scene: Any) -> list[Any]:
@@ -36,18 +37,28 @@ class SequenceRecording(Recording):
     numbers: Sequence[int]
     """The frame number of each item."""
     times_s: Sequence[float | None]
+    _left_out: Container[int] = ()
+    """Items whose own time is wild. `times_s` gives them a neighbour's."""
 
     def __init__(self, sequence: Any, browser: Any, fps: float | None = None) -> None:
         self.sequence, self.browser = sequence, browser
         count = sequence.GetNumberOfDataNodes()
         self.numbers = range(count)
-        self.times_s, problems = _times_s(sequence, fps)
+        timeline = _timeline(sequence, fps)
+        kept = timeline.indices.tolist()
+        self._left_out = set(self.numbers) - set(kept)
+        self.times_s = (
+            [None] * count if timeline.times_s is None else np.interp(self.numbers, kept, timeline.times_s).tolist()
+        )
+        self._tracks: dict[str, Track] = {}
         first, last = sequence.GetNthDataNode(0), sequence.GetNthDataNode(count - 1)
         moves = not np.array_equal(ijk_to_ras(first), ijk_to_ras(last))
         self._tracked = moves or any(items is not None for _, items in self._transforms())
-        tracked = sum(self._pose(item) is not None for item in range(count)) if self._tracked else 0
+        tracked = sum(self._pose(item) is not None for item in kept) if self._tracked else 0
         width, height, _ = first.GetImageData().GetDimensions()
-        self.info = RecordingInfo(sequence.GetName(), count, width, height, self.times_s[-1], tracked, problems)
+        self.info = RecordingInfo(
+            sequence.GetName(), len(kept), width, height, timeline.duration_s, tracked, timeline.problems
+        )
 
     @property
     def volume(self) -> Any:
@@ -88,7 +99,8 @@ class SequenceRecording(Recording):
         for item in range(bisect_left(numbers, start), len(numbers) if stop is None else bisect_left(numbers, stop)):
             if not self.present or numbers is not self.numbers or self.sequence.GetNumberOfDataNodes() != len(numbers):
                 raise InputError(self.info.source, "the sequence changed while it was being read")
-            yield self._frame(item)
+            if item not in self._left_out:
+                yield self._frame(item)
 
     @cached_property
     def _window(self) -> Window:
@@ -116,27 +128,25 @@ class SequenceRecording(Recording):
     def _pose(self, item: int) -> Matrix | None:
         pose = ijk_to_ras(self.sequence.GetNthDataNode(item))
         for fixed, items in self._transforms():
-            node = fixed if items is None else items.GetDataNodeAtValue(self.sequence.GetNthIndexValue(item), False)
-            if node is None or not node.IsLinear() or _lost(node):
+            matrix = matrix_of(fixed) if items is None else self._track(items).at(self.sequence.GetNthIndexValue(item))
+            if matrix is None:
                 return None
-            pose = to_parent(node) @ pose
+            pose = matrix @ pose
         return pose
 
+    def _track(self, transforms: Any) -> Track:
+        """Read again whenever the sequence has changed."""
+        track = self._tracks.get(transforms.GetID())
+        if track is None or track.version != transforms.GetMTime():
+            track = self._tracks[transforms.GetID()] = Track(transforms)
+        return track
 
-def _lost(transform: Any) -> bool:
-    statuses = (name for name in transform.GetAttributeNames() if name.endswith("TransformStatus"))
-    return any(transform.GetAttribute(name).upper() != "OK" for name in statuses)
 
-
-def _times_s(sequence: Any, fps: float | None) -> tuple[list[float | None], tuple[str, ...]]:
+def _timeline(sequence: Any, fps: float | None) -> Timeline:
     count = sequence.GetNumberOfDataNodes()
-    if count == 1:
-        return [None], ()
     # Slicer's DICOM loader indexes a cine that has no timing by frame, with no unit.
-    scale = _SECONDS_PER_UNIT.get(sequence.GetIndexUnit().strip().lower())
-    if scale is not None and sequence.GetIndexType() == sequence.NumericIndex:
-        values = [float(sequence.GetNthIndexValue(item)) for item in range(count)]
-        return [(value - values[0]) * scale for value in values], ()
-    if fps:
-        return [item / fps for item in range(count)], (f"no timing: {fps:g} frames a second assumed",)
-    return [None] * count, ("no timing: the sequence is not indexed in seconds",)
+    stamps_s = index_times_s(sequence)
+    timeline = make_timeline(count, None if stamps_s is None else without_unset(stamps_s), fps)
+    if stamps_s is None and timeline.times_s is None and count > 1:
+        return replace(timeline, problems=("no timing: the sequence is not indexed in seconds",))
+    return timeline
