@@ -43,7 +43,7 @@ def read_volume(path: AnyPath) -> tuple[NDArray[np.generic], Matrix]:
         ijk_to_ras = _placement(header.fields)
     except ValueError as error:
         raise InputError(path, f"does not give its voxels' size and place: {error}") from error
-    raster.check_complete()
+    raster.check_length(may_run_on=True)
     voxels = np.stack(list(raster.read(range(raster.count))))[..., 0].T
     voxels = np.nan_to_num(voxels, copy=False, posinf=0, neginf=0)
     if voxels.min() == voxels.max():
