@@ -1,8 +1,12 @@
 import pytest
+from support.exams import audit_of_stills
 from support.panel_scans import finish, write_cine
 
 pytest.importorskip("slicer")
 pytest.importorskip("PySide6")
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
 
 def test_an_audit_is_cancelled_and_resumed_and_leads_to_its_report_and_recordings(
@@ -29,6 +33,7 @@ def test_an_audit_is_cancelled_and_resumed_and_leads_to_its_report_and_recording
     tab.report_button.click()
     assert opened == [tmp_path / "results" / "report.html"] and opened[0].is_file()
 
+    tab.lists.setCurrentIndex(1)
     tab.table.selectRow(2)
     name, quality = tab.table.item(2, 0).text(), tab.table.item(2, 2).text()
     tab.open_button.click()
@@ -42,3 +47,19 @@ def test_an_audit_is_cancelled_and_resumed_and_leads_to_its_report_and_recording
     assert tab.table.rowCount() == 0
     stage.load(tmp_path / "scene.mrb")
     assert tab.table.rowCount() == 4
+
+
+def test_the_checklist_puts_gaps_first_and_a_click_shows_the_best_capture(panel, wait_until, tmp_path):
+    exams = {"whole": ["abdomen", "femur"], "gap": ["femur!size:2", "femur!gain:4"]}
+    tab = panel.show_tab("Audit")
+    tab.out.set(audit_of_stills(tmp_path, exams, planes=("abdomen", "femur"), model="transventricular"))
+    tab.out.edit.returnPressed.emit()
+    table = tab.checklist.table
+    cells = [[table.item(row, place).text() for place in range(3)] for row in range(2)]
+    assert cells == [["gap", "\N{MULTIPLICATION SIGN}", "? 4"], ["whole", "\N{CHECK MARK} 60", "\N{CHECK MARK} 60"]]
+    QTest.mouseClick(table.viewport(), Qt.LeftButton, pos=table.visualItemRect(table.item(0, 2)).center())
+    finish(panel, wait_until)
+    assert panel.workspace.file.path == str(tmp_path / "scans" / "gap" / "1.png")
+    assert panel.workspace.showing
+    assert table.isVisible()
+    assert "too dark or too bright" in tab.checklist.about.text()

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.exams import audit_of_stills
 from support.pictures import centre_of, marked_image, white
 from support.reviews import audit_of, rate, windows, write_scan, write_simulated_archive
 
@@ -24,7 +25,7 @@ from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
 from USQualityGuidanceLib.scene.slice_view.review_player import ClipPlayer
 from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
 
-ACCEPT, REJECT, UNSURE = Verdict
+ACCEPT, REJECT, UNSURE, WRONG_PLANE = Verdict
 
 
 class Person:
@@ -116,6 +117,8 @@ def test_two_raters_walk_the_whole_loop_by_keyboard(panel, person, tmp_path, mon
     assert "shadow" not in exported
     person.push(tab.results.retrain_button)
     assert "5 subjects that neither model saw" in tab.results.report.text(), tab.results.bar.notice.text
+    outcome = json.loads((tab.folder.path / "models" / "retrained-1" / "comparison.json").read_text())["outcome"]
+    assert outcome in ("no_worse", "better")
     person.push(tab.results.use_button)
     assert Path(panel.workspace.model) == tab.folder.path / "models" / "retrained-1"
 
@@ -129,9 +132,14 @@ def test_rating_is_blind_unless_asked_otherwise_and_gives_the_view_back(panel, p
     person.sit("a")
     workspace.show_recording()  # As a recording that finishes loading would.
     person.wait_until(lambda: person.viewing.player.has_view)
-    assert (display.badge.text, display.gaze_label.text, person.page.clip_notice.text) == ("", "", "")
+    assert (display.badge.text, display.gaze_label.text, person.page.clip_notice.text) == (
+        "Judge as transventricular",
+        "",
+        "",
+    )
     assert [pages.tabText(n) for n in range(pages.count()) if pages.isTabEnabled(n)] == ["Review"]
     assert not panel.picker.widget.isVisible()
+    display.show_status("")  # Its letters are white too.
     assert max(centre_of(white(stage.slice_view.capture()))) < 0.25
     person.press("a", "q")
     assert workspace.showing and all(map(pages.isTabEnabled, range(pages.count())))
@@ -199,6 +207,23 @@ def test_keys_pressed_before_their_clips_appear_are_all_saved_in_order(person, a
     assert [first.verdict, second.verdict, third.verdict] == [ACCEPT, UNSURE, REJECT]
     assert list(second.criteria.values()) == [Answer.NOT_MET]
     assert [first.comment, second.comment, third.comment] == ["", "", "a rib"]
+
+
+def test_each_clip_shows_its_own_plane_and_checklist_and_one_key_says_it_is_another(panel, person, tmp_path):
+    person.open(audit_of_stills(tmp_path, {"one": ["femur!size"], "two": ["abdomen"]}))
+    person.tab.checklist.planes.setCurrentIndex(1)
+    person.tab.checklist.text.setPlainText("Shaft straight")
+    person.tab.checklist.planes.setCurrentIndex(0)
+    person.sit("a")
+    shown = {}
+    for _ in range(2):
+        plane = person.page.sitting.clip.plane
+        assert person.page.plane.text() == f"Judge as: {plane}"
+        assert panel.workspace.display.badge.text == f"Judge as {plane}"
+        shown[plane] = person.page.checklist.criteria[:2]
+        person.press("w" if plane == "femur" else "a")
+    assert shown == {"femur": ("Shaft straight",), "abdomen": ("Symmetrical and circular", "Stomach seen")}
+    assert {key.plane: clip.final for key, clip in person.ratings.items()} == {"femur": WRONG_PLANE, "abdomen": ACCEPT}
 
 
 def test_stopping_twice_does_not_wait_for_the_clip_and_says_what_was_not_saved(person, audit):

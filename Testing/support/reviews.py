@@ -73,7 +73,7 @@ def audit_of(folder, flags_by_path):
         own = windows(flags, path)
         if not path.exists():
             write_scan(path, own[-1].last_frame + 1, level=20 + 30 * number)
-        files.append(AuditedFile(str(path), str(path), recording_hash(path)))
+        files.append(AuditedFile(str(path), str(path.absolute()), recording_hash(path), clips=len(own)))
         scores += own
     write_scores(folder / "scores.csv", scores)
     write_audit(Audit(folder, "transventricular", "transventricular", "", tuple(files)))

@@ -5,8 +5,7 @@ import argparse
 from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.review import verbs as review_verbs
-from USQualityGuidanceLib.review.checklist import PLANE_CRITERIA
-from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE
+from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE, Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +28,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     queue.add_argument("--max-flagged", type=int, metavar="N", help="draw N of the flagged clips (default: all)")
     queue.add_argument("--seed", type=int, default=0, metavar="N", help="of the sample and the order (default: 0)")
-    queue.add_argument("--plane", type=str.lower, choices=PLANE_CRITERIA, help="reset the checklist to this plane's")
-    queue.add_argument("--magnification", type=int, metavar="PERCENT", help="reset the checklist, with this (30)")
+    queue.add_argument(
+        "--clips",
+        type=str.lower,
+        choices=[selection.value for selection in Selection],
+        default=Selection.FLAGGED.value,
+        help="all flagged clips (the default); the best capture of each exam's doubtful planes; or of all its planes",
+    )
+    queue.add_argument(
+        "--plane", metavar="NAME", help="queue this plane alone; with a one-plane model, use this plane's checklist"
+    )
+    queue.add_argument("--magnification", type=int, metavar="PERCENT", help="reset the checklists, with this (30)")
 
     find = step("find", "find recordings that have moved, by their content", _find)
     find.add_argument("folder", metavar="FOLDER", help="where they are now")
@@ -46,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     export.add_argument("--free-text", action="store_true", help="add comments and typed criteria; they can hold names")
 
     retrain = step("retrain", "learn a model from the accepted clips, and compare it with the old one", _retrain)
-    retrain.add_argument("--out", metavar="BUNDLE", help="default: a new folder in REVIEW/models")
+    retrain.add_argument("--out", metavar="DIR", help="default: a new folder in REVIEW/models")
     retrain.add_argument("--model", metavar="M", help="the old model (default: the one that flagged the clips)")
     retrain.add_argument("--false-flag-rate", type=float, metavar="SHARE", help="of good clips (default: 0.05)")
 
@@ -56,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _queue(args: argparse.Namespace) -> int:
-    settings = {name: getattr(args, name) for name in ("sample", "max_flagged", "seed", "plane")}
+    settings = {name: getattr(args, name) for name in ("sample", "max_flagged", "seed", "plane", "clips")}
     with progress_bar() as progress:
         folder = review_verbs.review_queue(
             args.results, args.out, progress=progress, magnification_percent=args.magnification, **settings
@@ -96,4 +104,4 @@ def _retrain(args: argparse.Namespace) -> int:
     with progress_bar() as progress:
         report = review_retrain(args.review, args.out, model=args.model, progress=progress, **rate)
     print(report)
-    return int(bool(report.fit.problems))
+    return int(any(plane.fit.problems for plane in report.planes.values()))

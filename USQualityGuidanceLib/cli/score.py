@@ -4,7 +4,8 @@ import argparse
 import sys
 
 from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.io.audit_record import REPORT, SCORES
+from USQualityGuidanceLib.io.audit_record import EXAMS, REPORT, SCORES
+from USQualityGuidanceLib.io.exams import list_exams, summary_of
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
 from USQualityGuidanceLib.pipeline.audit.run import audit
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", default=DEFAULT_MODEL, metavar="M", help="a shipped name or a bundle's folder (default: %(default)s)"
     )
     parser.add_argument("--fps", type=float, metavar="N", help="frames a second, for files with no timing")
-    parser.add_argument("--manifest", metavar="CSV", help="a table of path, subject, operator and scanner")
+    parser.add_argument("--manifest", metavar="CSV", help="a table of path, exam, subject, operator, scanner and site")
     parser.add_argument("--frames", action="store_true", help="put frames in the report; they can carry names")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--jobs", type=int, metavar="N", help="files scored at once (default: one for each core)")
@@ -47,5 +48,6 @@ def run(args: argparse.Namespace) -> int:
         print(f"usqg: {notice}", file=sys.stderr)
     if len(notices) > _MOST_NOTICES:
         print(f"usqg: {len(notices) - _MOST_NOTICES:,} more like these are in the report", file=sys.stderr)
-    print(f"{result.summary()}\n{result.folder / SCORES}\n{result.folder / REPORT}")
+    totals = "; ".join(filter(None, [result.summary(), summary_of(list_exams(result.files, result.planes))]))
+    print(totals, *(result.folder / name for name in (EXAMS, SCORES, REPORT)), sep="\n")
     return int(bool(result.failed))

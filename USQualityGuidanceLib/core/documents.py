@@ -12,6 +12,7 @@ from typing import Any
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.planes import STANDARD_PLANES
 from USQualityGuidanceLib.core.types import AnyPath
 
 type Fields = dict[str, Any]
@@ -64,7 +65,32 @@ class Format:
                 os.fsync(file.fileno())
 
 
-AUDIT = Format("an audit's record")
+def _audit_with_exams(fields: Fields) -> Fields:
+    """Version 1 knew no exams or planes, and took labels from a manifest alone."""
+
+    def in_manifest(file: Fields) -> bool:
+        return bool(file["operator"] or file["scanner"]) or not (file["subject"] or "dicom-").startswith("dicom-")
+
+    return fields | {"planes": [], "files": [file | {"in_manifest": in_manifest(file)} for file in fields["files"]]}
+
+
+def _rating_with_plane(fields: Fields) -> Fields:
+    """Its review works both out from the queues that it keeps."""
+    return {"plane": "", "queue": ""} | fields
+
+
+def _queue_with_planes(fields: Fields) -> Fields:
+    """Version 1 judged every clip as its model's plane, which is known if the model was a shipped one."""
+    plane = fields["model"] if fields["model"] in STANDARD_PLANES else ""
+    clips = [{"plane": plane, "failed": []} | clip for clip in fields["clips"]]
+    return fields | {"clips": clips, "selection": "flagged", "names_planes": False}
+
+
+def _checklist_by_plane(fields: Fields) -> Fields:
+    return {"planes": {"": fields["criteria"]}}
+
+
+AUDIT = Format("an audit's record", (_audit_with_exams,))
 BUNDLE = Format("a bundle's metadata", (lambda stored: stored | {"reads_whole_frame": True},))
 DEMO = Format("the demo's mark")
 EXAMPLE_INDEX = Format("a model's list of examples")
@@ -72,6 +98,8 @@ LANDMARK_SET = Format("a landmark set")
 LIVE_SUMMARY = Format("the summary of a live run")
 OUTPUT = Format("the record of a folder of results")
 PEERS = Format("the mark of the benchmark's work folder")
-RATING = Format("a rater's action")
+RATING = Format("a rater's action", (_rating_with_plane,))
 REVIEW = Format("a file of a review")
+REVIEW_CHECKLIST = Format("a review's checklist", (_checklist_by_plane,))
+REVIEW_QUEUE = Format("a review's queue", (_queue_with_planes,))
 SCENE_RECORD = Format("a recording in a scene")

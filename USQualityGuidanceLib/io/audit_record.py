@@ -7,9 +7,12 @@ from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.captures import Capture
 from USQualityGuidanceLib.io.tables import write_table
 
-RECORD, FILES, SCORES, REPORT = "audit.json", "files.csv", "scores.csv", "report.html"
+RECORD, FILES, SCORES, EXAMS, REPORT = "audit.json", "files.csv", "scores.csv", "exams.csv", "report.html"
+
+_ONLY_IN_RECORD = ("path", "in_manifest", "unjudged", "captures")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,14 @@ class AuditedFile:
     median_quality: float | None = None
     error: str | None = None
     problems: tuple[str, ...] = ()
+    exam: str | None = None
+    """The manifest's; else "study-N", which numbers DICOM studies within this audit; else its folder's name."""
+    site: str | None = None
+    in_manifest: bool = False
+    """Whether a manifest gave any of its labels."""
+    unjudged: bool = False
+    """Whether it could not be read or timed, so that what it shows is unknown."""
+    captures: tuple[Capture, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,8 @@ class Audit:
     """What loads it: a shipped name, or the bundle's folder."""
     model_digest: str
     files: tuple[AuditedFile, ...]
+    planes: tuple[str, ...] = ()
+    """What an exam should hold, in order. A model that states no plane lends its own name."""
 
     @property
     def failed(self) -> tuple[AuditedFile, ...]:
@@ -78,9 +91,9 @@ class Audit:
 
 def write_audit(audit: Audit) -> None:
     files = [asdict(file) for file in audit.files]
-    columns = [field.name for field in fields(AuditedFile) if field.name != "path"]
+    columns = [field.name for field in fields(AuditedFile) if field.name not in _ONLY_IN_RECORD]
     write_table(audit.folder / FILES, columns, (file | {"problems": " | ".join(file["problems"])} for file in files))
-    about = {key: getattr(audit, key) for key in ("model", "model_location", "model_digest")}
+    about = {key: getattr(audit, key) for key in ("model", "model_location", "model_digest", "planes")}
     documents.AUDIT.write(audit.folder / RECORD, {**about, "files": files})
 
 
@@ -94,7 +107,12 @@ def read_audit(folder: AnyPath) -> Audit:
         raise InputError(folder, f"is not a finished audit: it has no {RECORD}")
 
     def parse(record: documents.Fields) -> Audit:
-        files = tuple(AuditedFile(**file | {"problems": tuple(file["problems"])}) for file in record["files"])
-        return Audit(Path(folder), record["model"], record["model_location"], record["model_digest"], files)
+        files, planes = tuple(map(_audited_file, record["files"])), tuple(record["planes"])
+        return Audit(Path(folder), record["model"], record["model_location"], record["model_digest"], files, planes)
 
     return documents.AUDIT.read(Path(folder, RECORD), parse)
+
+
+def _audited_file(stored: documents.Fields) -> AuditedFile:
+    captures = tuple(Capture(**own | {"failed": tuple(own["failed"])}) for own in stored.get("captures", ()))
+    return AuditedFile(**stored | {"problems": tuple(stored["problems"]), "captures": captures})

@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import html
+import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import pairwise
@@ -17,40 +18,11 @@ from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath
+from USQualityGuidanceLib.io.html_assets import SCRIPT, STYLE
 
-# The colours are Okabe and Ito's, which colour-blind readers can tell apart.
-_STYLE = """
-body{font:15px/1.45 system-ui,sans-serif;color:#1c2128;background:#fff;margin:2em auto;padding:0 1.5em;max-width:86em}
-h1{font-size:1.6em;margin-bottom:.2em}h2{font-size:1.15em;margin-top:1.8em}
-table{border-collapse:collapse}th,td{padding:.35em .55em;text-align:left;border-bottom:1px solid #dde1e6}
-th{background:#f3f5f7;position:sticky;top:0;vertical-align:bottom}
-.long{display:block;min-width:12em;overflow-wrap:anywhere}
-.number{text-align:right;font-variant-numeric:tabular-nums}td.number{white-space:nowrap}
-th button{all:unset;cursor:pointer}th button:focus-visible{outline:2px solid #0072b2}
-th[aria-sort=ascending] button::after{content:" \\25B2"}th[aria-sort=descending] button::after{content:" \\25BC"}
-.note,footer{color:#57606a;font-size:.9em}footer{margin-top:3em}
-.warning{background:#fff4d6;border-left:4px solid #e69f00;padding:.5em .8em}
-.figures{display:flex;flex-wrap:wrap;gap:.8em;margin:1.2em 0}
-.figures div{background:#f3f5f7;border-radius:6px;padding:.6em 1.1em}.figures b{display:block;font-size:1.5em}
-svg{vertical-align:middle}svg text{font-size:11px;fill:#57606a}img{max-width:100%;vertical-align:middle}
-.plot{fill:#f3f5f7}.scored{fill:#0072b2}.flagged{fill:#d55e00}.unscored{fill:#9aa3ad}
-"""
-_SCRIPT = """
-for (const button of document.querySelectorAll("th button")) button.addEventListener("click", () => {
-  const head = button.parentNode, body = head.closest("table").tBodies[0];
-  const sign = head.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of head.parentNode.cells) other.removeAttribute("aria-sort");
-  head.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const order = head.className === "number" ? (a, b) => a - b : new Intl.Collator("en", {numeric: true}).compare;
-  const rows = Array.from(body.rows, row => {
-    const cell = row.cells[head.cellIndex];
-    return [cell.dataset.key ?? cell.textContent, row];
-  });
-  rows.sort(([a], [b]) => (a === "") - (b === "") || sign * order(a, b));
-  body.replaceChildren();
-  for (const [, row] of rows) body.append(row);
-});
-"""
+type Facets = Mapping[str, Sequence[str]]
+"""By filter, the choices under which a part of the page stays on show. Filters not named leave it alone."""
+
 _KINDS = ("unscored", "scored", "flagged")
 
 
@@ -64,6 +36,9 @@ class Number:
 
     value: float | None
     text: str
+    """It may be `Markup`."""
+    is_figure: bool = True
+    """Figures line up on the right."""
 
 
 def escape(value: object) -> Markup:
@@ -74,12 +49,41 @@ def join(parts: Iterable[object]) -> Markup:
     return Markup("".join(map(escape, parts)))
 
 
-def tag(name: str, *children: object, **attributes: object) -> Markup:
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """`tag("p", "text", class_="note")`. The page styles the classes note, warning and long."""
     written = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"' for key, value in attributes.items()
     )
     return Markup(f"<{name}{written}>{join(children)}</{name}>")
+
+
+def note(*text: object) -> Markup:
+    return tag("p", *text, class_="note")
+
+
+def warnings(texts: Iterable[str]) -> Markup:
+    return join(tag("p", text, class_="warning") for text in texts)
+
+
+def section(title: str, *body: object) -> Markup:
+    return join([tag("h2", title), *body])
+
+
+def facets(own: Facets | None) -> dict[str, str]:
+    """The attributes that let `filters` hide an element."""
+    return {"data_facets": json.dumps(own, ensure_ascii=False, separators=(",", ":"))} if own else {}
+
+
+def filters(choices: Mapping[str, Sequence[str]], search: str) -> Markup:
+    """A list for each facet that has a choice to make, and a text field for the facet `search`."""
+
+    def choice(name: str, values: Sequence[str]) -> Markup:
+        options = (tag("option", value or "all", value=value) for value in ("", *values))
+        return tag("label", f"{name.capitalize()} ", tag("select", *options, name=name))
+
+    lists = (choice(name, values) for name, values in choices.items() if len(values) > 1)
+    field = Markup(f'<input type="search" name="{escape(search)}">')
+    return tag("div", *lists, tag("label", f"{search.capitalize()} ", field), class_="filters")
 
 
 def number(value: float | None, layout: str = "{:,.0f}") -> Number:
@@ -99,22 +103,34 @@ def figures(items: Iterable[tuple[str, object]]) -> Markup:
     return tag("div", *(tag("div", tag("b", value), label) for label, value in items), class_="figures")
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], **attributes: object) -> Markup:
+def table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    row_facets: Sequence[Facets] = (),
+    column_facets: Sequence[Facets | None] = (),
+    **attributes: object,
+) -> Markup:
     """Sorts by any column whose heading is clicked. Cells are text, `Number` or `Markup`."""
-    numeric: set[int] = set()
+    kinds = ["text"] * len(columns)
+    of_column = [facets(own) for own in column_facets or [None] * len(columns)]
 
     def cell(place: int, value: object) -> Markup:
         if not isinstance(value, Number):
-            return tag("td", value)
-        numeric.add(place)
-        return tag("td", value.text, class_="number", data_key="" if value.value is None else f"{value.value:.6g}")
+            return tag("td", value, **of_column[place])
+        kinds[place] = "number" if value.is_figure else "ranked"
+        key = "" if value.value is None else f"{value.value:.6g}"
+        return tag("td", value.text, class_=kinds[place], data_key=key, **of_column[place])
 
-    body = tag("tbody", *(tag("tr", *(cell(*item) for item in enumerate(row))) for row in rows))
+    lines = [
+        tag("tr", *map(cell, range(len(row)), row), **facets(row_facets[number] if row_facets else None))
+        for number, row in enumerate(rows)
+    ]
     heads = (
-        tag("th", tag("button", name), class_="number" if place in numeric else "text")
-        for place, name in enumerate(columns)
+        tag("th", tag("button", name), class_=kind, **own)
+        for name, kind, own in zip(columns, kinds, of_column, strict=True)
     )
-    return tag("table", tag("thead", tag("tr", *heads)), body, **attributes)
+    return tag("table", tag("thead", tag("tr", *heads)), tag("tbody", *lines), **attributes)
 
 
 def picture(pixels: NDArray[np.uint8], description: str, *, width: int = 480) -> Markup:
@@ -170,31 +186,26 @@ def timeline(clips: Iterable[ClipScore], *, width: int = 900, height: int = 120,
 
 
 def timeline_legend() -> Markup:
-    meanings = ("not scored", "quality, 0-100", "flagged")
-    keys = (
-        join(
-            [
-                tag("svg", tag("rect", width=10, height=10, class_=_KINDS[kind]), width=14, height=12),
-                meanings[kind],
-                "\u2003",
-            ]
-        )
-        for kind in (1, 2, 0)
-    )
-    return tag("p", *keys, class_="note")
+    return legend({"scored": "quality, 0-100", "flagged": "flagged", "unscored": "not scored"})
+
+
+def legend(meanings: Mapping[str, str]) -> Markup:
+    """By the class that colours it."""
+    squares = (tag("svg", tag("rect", width=10, height=10, class_=kind), width=14, height=12) for kind in meanings)
+    return note(*(join([square, words, "\u2003"]) for square, words in zip(squares, meanings.values(), strict=True)))
 
 
 def page(title: str, *body: object) -> str:
     """A whole page. Its policy lets it load nothing and run no script but its own."""
-    digest = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+    digest = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     footer = tag("footer", f"USQualityGuidance {__version__}. For research, not for diagnosis.")
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f'<meta name="viewport" content="width=device-width,initial-scale=1">{tag("title", title)}'
-        f"<style>{_STYLE}</style></head>\n<body>{join([tag('h1', title), *body, footer])}"
-        f"<script>{_SCRIPT}</script></body></html>\n"
+        f"<style>{STYLE}</style></head>\n<body>{join([tag('h1', title), *body, footer])}"
+        f"<script>{SCRIPT}</script></body></html>\n"
     )
 
 

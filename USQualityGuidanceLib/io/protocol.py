@@ -17,6 +17,8 @@ AUTO = "auto"
 """The name of the shipped protocol."""
 FORMAT_VERSION = 1
 SUFFIX = ".toml"
+IN_A_FOLDER = "protocol.toml"
+"""A folder that holds a file of this name stands for it."""
 MOST_PLANES = 100
 _MOST_BYTES = 1 << 20
 _PLANE_NAME = re.compile(r"\w[\w .-]{0,59}")
@@ -26,7 +28,7 @@ _PLANE_NAME = re.compile(r"\w[\w .-]{0,59}")
 class Protocol:
     name: str
     location: str
-    """What loads it: `auto`, or its file."""
+    """What loads it: `auto`, or its file or folder."""
     models: Mapping[str, str]
     """For each plane, in the exam's order: a shipped model's name, or a bundle's absolute folder."""
 
@@ -38,6 +40,8 @@ class Protocol:
 def is_protocol(name_or_path: AnyPath) -> bool:
     """Whether what was given as a model means a protocol rather than one plane's bundle."""
     path = Path(name_or_path)
+    if str(name_or_path).lower() not in STANDARD_PLANES and (path / IN_A_FOLDER).is_file():
+        return True
     return str(name_or_path).lower() == AUTO or (path.suffix.lower() == SUFFIX and not path.is_dir())
 
 
@@ -50,6 +54,10 @@ def plane_name(text: str) -> str | None:
 def read_protocol(name_or_path: AnyPath = AUTO) -> Protocol:
     shipped = str(name_or_path).lower() == AUTO
     path = resource_path("Protocols", AUTO + SUFFIX) if shipped else Path(name_or_path)
+    name = path.resolve().name if path.is_dir() else path.stem
+    location = AUTO if shipped else str(path.resolve())
+    if path.is_dir():
+        path /= IN_A_FOLDER
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(path, "is over 1 MB, and so is no protocol")
@@ -67,7 +75,7 @@ def read_protocol(name_or_path: AnyPath = AUTO) -> Protocol:
         if not (isinstance(model, str) and model.strip() and model.isprintable()):
             raise InputError(path, f"the model of \"{plane}\" must be a name or a folder, in 'single quotes'")
         models[plane] = _model_location(path.parent, model.strip())
-    return Protocol(path.stem, AUTO if shipped else str(path.resolve()), models)
+    return Protocol(name, location, models)
 
 
 def write_protocol(path: AnyPath, models: Mapping[str, AnyPath]) -> None:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.review.documents import FORMAT_VERSION
 from USQualityGuidanceLib.review.key import ClipKey
 
 
@@ -19,6 +19,11 @@ class Verdict(StrEnum):
     ACCEPT = "accept"
     REJECT = "reject"
     UNSURE = "unsure"
+    WRONG_PLANE = "wrong_plane"
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
 
 
 class Answer(StrEnum):
@@ -81,21 +86,23 @@ class Action:
     """A verdict; (criterion, answer or None); the comment; (frame, its points); or the id of the action undone."""
     blind: bool = True
     """Whether the model's score and the file's name were hidden."""
+    queue: str = ""
+    """The id of the queue that showed the clip."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "value", _VALUE_OF[self.kind](self.value))
 
     def to_line(self) -> bytes:
-        fields = {"format_version": FORMAT_VERSION, **vars(self), **vars(self.clip)}
+        fields = documents.RATING.stamped(vars(self) | vars(self.clip))
         del fields["clip"]
         return json.dumps(fields).encode("ascii")
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Action":
-        clip = ClipKey(fields["recording"], fields["first_frame"], fields["last_frame"])
+        clip = ClipKey(fields["recording"], fields["first_frame"], fields["last_frame"], fields["plane"])
         rater, role, kind = rater_name(_text(fields["rater"])), Role(fields["role"]), Kind(fields["kind"])
-        blind = fields["blind"] is True
-        return cls(_text(fields["id"]), int(fields["time_us"]), rater, role, clip, kind, fields["value"], blind)
+        time_us, blind, queue = int(fields["time_us"]), fields["blind"] is True, _text(fields["queue"])
+        return cls(_text(fields["id"]), time_us, rater, role, clip, kind, fields["value"], blind, queue)
 
 
 def rater_name(typed: str) -> str:

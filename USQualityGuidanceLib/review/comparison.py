@@ -4,12 +4,43 @@ import hashlib
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
-from USQualityGuidanceLib.review.statistics import Cells, Estimate, auc_gain, weighted_auc, weighted_share
+from USQualityGuidanceLib.review.statistics import (
+    Cells,
+    Estimate,
+    accuracy_gain,
+    auc_gain,
+    weighted_auc,
+    weighted_share,
+)
 
 HELD_OUT_SHARE = 0.3
+_NEGLIGIBLE = 0.01
+"""A change in AUC, or in balanced accuracy, that is taken for none."""
+
+
+class Outcome(StrEnum):
+    WORSE = "worse"
+    LOOKS_WORSE = "looks_worse"
+    UNKNOWN = "unknown"
+    NO_WORSE = "no_worse"
+    BETTER = "better"
+
+    @property
+    def is_safe(self) -> bool:
+        return self in (Outcome.NO_WORSE, Outcome.BETTER)
+
+
+_OUTCOME_WORDS = {
+    Outcome.WORSE: "The new model is worse than the old one. Keep the old one.",
+    Outcome.LOOKS_WORSE: "The new model looks worse, though these clips are too few to be sure. Keep the old one.",
+    Outcome.UNKNOWN: "Telling which model is better needs both accepted and rejected clips. Keep the old one.",
+    Outcome.NO_WORSE: "The new model did as well as the old one on these clips, but is not clearly better.",
+    Outcome.BETTER: "The new model is better than the old one.",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +75,18 @@ class Comparison:
     old: ModelFigures
     new: ModelFigures
     auc_gain: Estimate | None
+    accuracy_gain: Estimate | None
+    """In the mean of sensitivity and specificity. A model can rank clips well, and still flag the wrong ones."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.auc_gain is None or self.accuracy_gain is None:
+            return Outcome.UNKNOWN
+        if self.accuracy_gain.high < 0:
+            return Outcome.WORSE
+        if min(self.auc_gain.value, self.accuracy_gain.value) < -_NEGLIGIBLE:
+            return Outcome.LOOKS_WORSE
+        return Outcome.BETTER if self.accuracy_gain.low > 0 else Outcome.NO_WORSE
 
     def __str__(self) -> str:
         lines = [
@@ -56,8 +99,8 @@ class Comparison:
             lines += [f"  sensitivity {figures.sensitivity or 'unknown'}"]
             lines += [f"  specificity {figures.specificity or 'unknown'}"]
         if self.auc_gain:
-            lines.append(f"Change in AUC: {self.auc_gain}")
-        return "\n".join(lines)
+            lines += [f"Change in AUC: {self.auc_gain}", f"Change in balanced accuracy: {self.accuracy_gain}"]
+        return "\n".join([*lines, _OUTCOME_WORDS[self.outcome]])
 
 
 def hold_out(accepted: Collection[int], unseen: Collection[int], seed: int) -> set[int]:
@@ -88,8 +131,13 @@ def compare(clips: Sequence[HeldOutClip]) -> Comparison:
         return ModelFigures(auc, share(True), share(False))
 
     old, new = [clip.old for clip in clips], [clip.new for clip in clips]
-    gain = auc_gain(bad, _anomalies(old), _anomalies(new), weights, subjects) if both_kinds else None
-    return Comparison(len(set(subjects)), int((~bad).sum()), int(bad.sum()), figures(old), figures(new), gain)
+    in_auc = in_accuracy = None
+    if both_kinds:
+        old_flags, new_flags = (np.array([one.flagged for one in judgements]) for judgements in (old, new))
+        in_auc = auc_gain(bad, _anomalies(old), _anomalies(new), weights, subjects)
+        in_accuracy = accuracy_gain(bad, old_flags, new_flags, weights, subjects)
+    accepted, rejected = int((~bad).sum()), int(bad.sum())
+    return Comparison(len(set(subjects)), accepted, rejected, figures(old), figures(new), in_auc, in_accuracy)
 
 
 def _anomalies(judgements: Sequence[Judgement]) -> Cells:

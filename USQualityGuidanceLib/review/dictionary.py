@@ -3,11 +3,27 @@
 _CLIP = ("text", "The clip's row in the clips table.")
 _RATER = ("text", "A pseudonym.")
 _ROLE = ("rater | adjudicator", "An adjudication stands beside the ratings and never changes them.")
-_VERDICTS = "accept | reject | unsure"
+_VERDICTS = "accept | reject | unsure | wrong_plane"
+_PLANE = ("text", "The plane that the clip is judged as. A plane that the user named gets a pseudonym.")
+_ESTIMATE = {
+    "of": ("text", "A rater's pseudonym, or model."),
+    "against": ("text", "A rater's pseudonym, or final_verdict."),
+    "value": ("number", "A flag is a positive, and a rejected clip is a true case. Disputed clips are left out."),
+    "low": ("number", "Of the 95% interval, which covers least and most."),
+    "high": ("number", "Of the 95% interval."),
+    "clips": ("integer", "How many clips it rests on."),
+    "resampled": ("subjects | clips", "What the interval treats as independent."),
+    "least": ("number", "The value if every disputed clip were settled against the model. Empty if none is disputed."),
+    "most": ("number", "The value if every disputed clip were settled for the model."),
+}
+_MEASURE = (
+    "kappa | sensitivity | specificity | right_plane | wrong_plane_flagged",
+    "Cohen's kappa, with chance reckoned within each plane. The others are weighted shares.",
+)
 
 TABLES: dict[str, dict[str, tuple[str, str]]] = {
     "clips": {
-        "clip": ("text", "A pseudonym for a range of frames. Every queued or rated clip has one row."),
+        "clip": ("text", "A pseudonym for frames judged as a plane. Every queued or rated clip has one row."),
         "recording": ("text", "A pseudonym for the file."),
         "subject": ("text", "A pseudonym. Where the subjects were not known, each recording is its own."),
         "first_frame": ("integer", "Counted from 0."),
@@ -25,11 +41,17 @@ TABLES: dict[str, dict[str, tuple[str, str]]] = {
         "analysis_weight": (
             "number",
             "Length x sampling_weight, scaled up for the queued clips of its kind that are unrated. "
-            "Weigh flagged against final_verdict by it to get sensitivity and specificity.",
+            "Weigh flagged against final_verdict by it to get sensitivity and specificity. "
+            "Empty for a clip rated in an earlier queue, until the raters reach its place in this one.",
         ),
         "raters": ("integer", "How many raters gave a verdict."),
         "adjudicated": ("true | false", "Whether an adjudicator gave a verdict."),
-        "final_verdict": ("accept | reject", "The adjudicator's, or else the raters' if all agree. Empty otherwise."),
+        "final_verdict": (
+            "accept | reject | wrong_plane",
+            "The adjudicator's, or else the raters' if all agree. Empty otherwise.",
+        ),
+        "plane": _PLANE,
+        "failed": ("text", "The criteria that the model found missed, separated by spaces."),
     },
     "ratings": {
         "clip": _CLIP,
@@ -56,14 +78,11 @@ TABLES: dict[str, dict[str, tuple[str, str]]] = {
         "column": ("number", "In pixels from the centre of the top left pixel."),
         "row": ("number", "In pixels; row 0 is nearest the probe."),
     },
-    "agreement": {
-        "measure": ("kappa | sensitivity | specificity", "Cohen's kappa over " + _VERDICTS + "; the others weighted."),
-        "of": ("text", "A rater's pseudonym, or model."),
-        "against": ("text", "A rater's pseudonym, or final_verdict."),
-        "value": ("number", "A flag is a positive, and a rejected clip is a true case."),
-        "low": ("number", "Of the 95% interval."),
-        "high": ("number", "Of the 95% interval."),
-        "clips": ("integer", "How many clips it rests on."),
-        "resampled": ("subjects | clips", "What the interval treats as independent."),
+    "agreement": {"measure": _MEASURE, **_ESTIMATE},
+    "plane_agreement": {
+        "plane": _PLANE,
+        "criterion": ("text", "As in the criteria table. Empty for the figures of the verdicts."),
+        "measure": _MEASURE,
+        **_ESTIMATE,
     },
 }

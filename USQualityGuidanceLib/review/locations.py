@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.readers import files_of, find_recordings, recording_hash
-from USQualityGuidanceLib.review.documents import read_document, write_document
 
 _UNREADABLE = (OSError, InputError)
 _BYTES_HASHED_PER_PLACE_SAVED = 10_000
@@ -117,12 +117,12 @@ class Locations:
     def _read(self) -> dict[str, list[Place]]:
         if not self._file.exists():
             return {}
-        return read_document(
+        return documents.REVIEW.read(
             self._file, lambda fields: {key: [Place(**one) for one in own] for key, own in fields["places"].items()}
         )
 
     def _write(self) -> None:
-        write_document(self._file, {"places": {key: list(map(vars, own)) for key, own in self._places.items()}})
+        documents.REVIEW.write(self._file, {"places": {key: list(map(vars, own)) for key, own in self._places.items()}})
 
 
 def _hash_of(path: Path) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.review.actions import Action, log_filename
-from USQualityGuidanceLib.review.documents import require_known_version
 
 LARGEST_LOG_BYTES = 256 * 2**20
 """About 900,000 actions."""
@@ -59,9 +59,7 @@ def read_log(paths: Iterable[Path]) -> Log:
         unreadable = []
         for number, line in _entries(path):
             try:
-                fields = json.loads(line)
-                require_known_version(fields, path)
-                action = Action.from_fields(fields)
+                action = Action.from_fields(documents.RATING.migrated(json.loads(line), path))
             except (ValueError, TypeError, KeyError, OverflowError, RecursionError, UsageError):
                 unreadable.append(number)
             else:

@@ -18,13 +18,15 @@ class Rating:
     """By frame: points as (column, row)."""
     blind: bool = True
     """Whether all of it was given with the model's score hidden."""
+    queue: str = field(default="", compare=False)
+    """The id of the queue in which it got its first verdict."""
 
     def after(self, action: Action) -> "Rating":
         return replace(self._changed_by(action), blind=self.blind and action.blind)
 
     def _changed_by(self, action: Action) -> "Rating":
         if action.kind == Kind.VERDICT:
-            return replace(self, verdict=action.value)
+            return replace(self, verdict=action.value, queue=self.queue if self.verdict else action.queue)
         if action.kind == Kind.COMMENT:
             return replace(self, comment=action.value)
         name = "criteria" if action.kind == Kind.CRITERION else "markups"
@@ -53,7 +55,7 @@ class ClipRatings:
 
     @property
     def final(self) -> Verdict | None:
-        """Accept or reject: the adjudicator's verdict, or else that of everyone who rated the clip."""
+        """The adjudicator's verdict, or else that of everyone who rated the clip. It is never unsure."""
         agreed = None if self.disputed else next(iter(self.verdicts.values()), None)
         verdict = self.adjudicated or agreed
         return None if verdict == Verdict.UNSURE else verdict

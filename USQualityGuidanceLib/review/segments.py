@@ -1,10 +1,10 @@
-"""Turns a recording's overlapping scored windows into clips that share no frame."""
+"""Turns a recording's overlapping scored windows of one plane into clips that share no frame."""
 
 import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,8 +24,9 @@ class Segment:
     end_s: float | None
     flagged: bool
     anomaly: float | None
-    """Of the worst window of the same kind that shares frames with it, as is `quality`."""
+    """Of the worst window of the same kind that shares frames with it, as are `quality` and `failed`."""
     quality: float | None
+    failed: tuple[str, ...] = ()
 
     @property
     def length(self) -> float:
@@ -38,7 +39,16 @@ class Segment:
 def merge_windows(scores: Iterable[ClipScore]) -> list[Segment]:
     """One recording's flagged runs, and the unflagged runs that touch none of them, in frame order."""
     windows = [
-        Segment(row.first_frame, row.last_frame, row.start_s, row.end_s, bool(row.flagged), row.anomaly, row.quality)
+        Segment(
+            row.first_frame,
+            row.last_frame,
+            row.start_s,
+            row.end_s,
+            bool(row.flagged),
+            row.anomaly,
+            row.quality,
+            row.failed,
+        )
         for row in scores
         if row.state == State.OK and row.first_frame is not None and row.last_frame is not None
     ]
@@ -90,4 +100,4 @@ def _parts(run: Sequence[Segment]) -> Iterator[Segment]:
     for start, end in itertools.pairwise(edges):
         touching = run[bisect.bisect_left(reach, start) : bisect.bisect_left(firsts, end)]
         worst = max(touching, key=lambda window: window.anomaly or 0.0)
-        yield Segment(start, end - 1, time_of(start), time_of(end - 1), worst.flagged, worst.anomaly, worst.quality)
+        yield replace(worst, first_frame=start, last_frame=end - 1, start_s=time_of(start), end_s=time_of(end - 1))

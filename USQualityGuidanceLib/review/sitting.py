@@ -116,6 +116,8 @@ class Sitting:
 
     def _append(self, clip: ClipKey, kind: Kind, value: Any) -> Action:
         self._latest_us = max(time.time_ns() // 1000, self._latest_us + 1)
-        action = Action(uuid.uuid4().hex, self._latest_us, self.rater, self.role, clip, kind, value, self.blind)
+        action = Action(
+            uuid.uuid4().hex, self._latest_us, self.rater, self.role, clip, kind, value, self.blind, self.queue.id
+        )
         append_actions(self.folder.ratings_path, [action])
         return action

@@ -28,25 +28,37 @@ class Estimate:
     clips: int
     resampled: str
     """Whether the interval comes from resampling "subjects" or "clips"."""
+    least: float | None = None
+    """The value if every disputed clip went the worst way; None if none is disputed. The interval covers it."""
+    most: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; n = {self.clips})"
+        text = f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; n = {self.clips})"
+        if self.least is None:
+            return text
+        return f"between {self.least:.2f} and {self.most:.2f}, as the disputed clips are settled; without them {text}"
 
 
-def cohen_kappa(first: Sequence[str], second: Sequence[str], subjects: Sequence[object]) -> Estimate | None:
-    """Unweighted. None where it is undefined: with no clips, or with one and the same verdict throughout."""
+def cohen_kappa(
+    first: Sequence[str], second: Sequence[str], subjects: Sequence[object], strata: Sequence[str] | None = None
+) -> Estimate | None:
+    """Unweighted. Chance agreement is reckoned within `strata`, so telling those apart earns nothing.
+
+    None where it is undefined: with no clips, or with one and the same verdict throughout each stratum.
+    """
     labels, codes = np.unique([*first, *second], return_inverse=True)
+    names, stratum = np.unique([""] * len(first) if strata is None else strata, return_inverse=True)
     size = len(labels)
-    if size < 2:
+    if len(set(zip([*stratum, *stratum], codes, strict=True))) == len(names):
         return None
 
     def kappa(cells: Cells) -> Cells:
-        table = (cells / cells.sum(-1, keepdims=True)).reshape(*cells.shape[:-1], size, size)
-        by_chance = (table.sum(-1) * table.sum(-2)).sum(-1)
-        return (np.trace(table, axis1=-2, axis2=-1) - by_chance) / (1 - by_chance)
+        tables = (cells / cells.sum(-1, keepdims=True)).reshape(*cells.shape[:-1], len(names), size, size)
+        by_chance = ((tables.sum(-1) * tables.sum(-2)).sum(-1) / tables.sum((-2, -1))).sum(-1)
+        return (np.trace(tables, axis1=-2, axis2=-1).sum(-1) - by_chance) / (1 - by_chance)
 
-    cell = codes[: len(first)] * size + codes[len(first) :]
-    return _estimate(kappa, cell, np.ones(len(first)), subjects, prior_weights=np.ones(size**2))
+    cell = (stratum * size + codes[: len(first)]) * size + codes[len(first) :]
+    return _estimate(kappa, cell, np.ones(len(first)), subjects, prior_weights=np.ones(len(names) * size**2))
 
 
 def weighted_share(
@@ -76,6 +88,20 @@ def auc_gain(bad: NDArray[np.bool_], old: Cells, new: Cells, weights: Cells, sub
 
     draws = [gain(weights * random.exponential(size=group.max() + 1)[group]) for _ in range(1000)]
     return _with_interval(gain(weights), np.array(draws), len(bad), resampled)
+
+
+def accuracy_gain(
+    bad: NDArray[np.bool_], old: NDArray[np.bool_], new: NDArray[np.bool_], weights: Cells, subjects: Sequence[object]
+) -> Estimate:
+    """The new flags' balanced accuracy less the old ones', paired on the same clips. It needs both kinds of clip."""
+
+    def gain(cells: Cells) -> Cells:
+        table = cells.reshape(*cells.shape[:-1], 2, 3)  # Good and bad; the new flag is worse, the same, or better.
+        return ((table[..., 2] - table[..., 0]) / table.sum(-1)).mean(-1)
+
+    cell = 3 * bad + 1 + (new == bad).astype(int) - (old == bad).astype(int)
+    prior_weights = np.repeat([weights[~bad].mean(), weights[bad].mean()], 3)
+    return _estimate(gain, cell, weights, subjects, prior_weights)
 
 
 def _groups(subjects: Sequence[object]) -> tuple[NDArray[np.int_], str]:

@@ -33,6 +33,7 @@ class Panel:
         self.install_banner = InstallBanner(host)
         self.picker = RecordingPicker(self.workspace)
         self.tabs: dict[str, Any] = {}
+        self.workspace.tabs = self.tabs
         self._pages = qt.QTabWidget()
         self._pages.setUsesScrollButtons(False)
         for title, name in TABS.items():

@@ -1,7 +1,7 @@
 """What all tabs share: the host, the worker, the slice view, and the open recording with its scores."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,8 @@ class Workspace:
         self.model_changed, self.blind_changed = Signal(), Signal()
         self.show_tab: Callable[[str], Any] = lambda title: None
         """Brings a tab into view, and returns it. Set by the panel."""
+        self.tabs: Mapping[str, Any] = {}
+        """By title. Set by the panel."""
         self._observers = Observers()
 
     def new_worker(self) -> WorkerClient:

@@ -10,7 +10,7 @@ from USQualityGuidanceLib.review.key import ClipKey
 from USQualityGuidanceLib.review.ratings import ClipRatings, Rating
 from USQualityGuidanceLib.review.statistics import cohen_kappa, weighted_share
 
-ACCEPT, REJECT, UNSURE = Verdict
+ACCEPT, REJECT, UNSURE, WRONG_PLANE = Verdict
 
 
 def rated(adjudicated=None, **verdicts):
@@ -19,7 +19,7 @@ def rated(adjudicated=None, **verdicts):
 
 def two_raters(random, count, copied):
     """The second copies the first with the chance `copied`, which is then the true kappa."""
-    first, own = random.choice(list(Verdict), (2, count), p=[0.55, 0.35, 0.1])
+    first, own = random.choice([ACCEPT, REJECT, UNSURE], (2, count), p=[0.55, 0.35, 0.1])
     return list(first), list(np.where(random.random(count) < copied, first, own))
 
 

@@ -3,7 +3,9 @@ import json
 import os
 import re
 import shutil
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from sklearn.metrics import cohen_kappa_score, recall_score
@@ -17,9 +19,10 @@ from USQualityGuidanceLib.io.scores import write_scores
 from USQualityGuidanceLib.review.actions import Answer, Role, Verdict
 from USQualityGuidanceLib.review.dictionary import TABLES
 from USQualityGuidanceLib.review.folder import ReviewFolder
+from USQualityGuidanceLib.review.locations import Locations
 from USQualityGuidanceLib.review.sitting import Sitting
 
-ACCEPT, REJECT, UNSURE = Verdict
+ACCEPT, REJECT, UNSURE, WRONG_PLANE = Verdict
 
 
 @pytest.fixture
@@ -51,7 +54,7 @@ def test_the_commands_queue_merge_and_measure(study, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "2 of 2 flagged clips, and 1 of 2 unflagged" in printed
     assert "kappa 0.40" in printed
-    assert "Fills at least 50% of the image" in here.checklist()
+    assert "Fills at least 50% of the image" in here.checklists()["transventricular"]
     assert len({recording.subject for recording in here.queue().recordings.values()}) == 2
 
 
@@ -95,13 +98,14 @@ def test_another_scan_under_the_same_name_is_never_shown_in_its_place(study, nam
 
 def test_ratings_and_the_edited_checklist_survive_scoring_again_elsewhere(study, tmp_path):
     folder = usqg.review_queue(study / "audit")
-    folder.set_checklist(["Our own"])
+    folder.set_checklists({"transventricular": ["Our own"]})
     rate(folder, "a", ACCEPT, ACCEPT, REJECT, REJECT)
     scans = (study / "scans").rename(tmp_path / "moved")
     flags = {scans / "one" / "a.mha": "......", scans / "one" / "b.mhd": "..", scans / "two" / "a.mha": "x"}
     usqg.review_queue(audit_of(study / "audit", flags))
     report = usqg.review_agreement(study / "audit")
-    assert (report.queued, report.rated, report.outside_queue, folder.checklist()) == (3, 2, 2, ("Our own",))
+    assert (report.queued, report.rated, report.outside_queue) == (3, 2, 2)
+    assert folder.checklists() == {"transventricular": ("Our own",)}
     usqg.review_export(folder.path, tmp_path / "export")
     assert len(read(tmp_path / "export" / "ratings.csv")) == 4
 
@@ -186,3 +190,22 @@ def test_the_export_explains_every_column_and_reproduces_the_figures(tmp_path):
     )
     assert sorted(first) == sorted(verdicts), "the rater of the first export keeps that pseudonym"
     assert figures["kappa", "rater_1"] == pytest.approx(cohen_kappa_score(first, second))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_files_whose_names_a_table_cannot_hold_are_queued_each_with_its_own_scores(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = {Path(" a.mha"): "x", Path("a.mha"): ".", Path(os.fsdecode(b"caf\xe9.mha")): "x", Path(" =b.mha"): "."}
+    for level, path in enumerate(flags):
+        write_scan(tmp_path / "new.mha", 20, level).rename(path)
+    folder = usqg.review_queue(audit_of(tmp_path / "audit", flags))
+    queued = {folder.locations().find(clip.key.recording).name: clip.segment.flagged for clip in folder.queue().clips}
+    assert queued == {path.name: own == "x" for path, own in flags.items()}
+
+
+def test_finding_recordings_saves_the_list_of_places_once_and_not_for_each_file(study, monkeypatch):
+    usqg.review_queue(study / "audit")
+    saves = []
+    monkeypatch.setattr(Locations, "_write", lambda self: saves.append(self))
+    assert usqg.review_find(study / "audit", study / "scans") == 0
+    assert len(saves) == 1

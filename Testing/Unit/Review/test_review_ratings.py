@@ -17,7 +17,7 @@ from USQualityGuidanceLib.review.log import log_files, read_log
 from USQualityGuidanceLib.review.ratings import Rating, ratings_by_clip
 from USQualityGuidanceLib.review.sitting import Sitting
 
-ACCEPT, REJECT, UNSURE = Verdict
+ACCEPT, REJECT, UNSURE, WRONG_PLANE = Verdict
 
 
 def ratings(folder):
@@ -116,7 +116,7 @@ def test_a_damaged_field_is_reported_and_never_read_as_a_rating(tmp_path_factory
 
 
 def test_ratings_of_a_newer_format_are_refused_rather_than_skipped(tmp_path):
-    (tmp_path / "a.jsonl").write_text('{"format_version": 2}')
+    (tmp_path / "a.jsonl").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="newer"):
         read_log([tmp_path / "a.jsonl"])
 

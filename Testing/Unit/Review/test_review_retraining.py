@@ -11,7 +11,7 @@ import USQualityGuidanceLib as usqg
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.review.actions import Verdict
-from USQualityGuidanceLib.review.comparison import HeldOutClip, Judgement, compare, hold_out
+from USQualityGuidanceLib.review.comparison import HeldOutClip, Judgement, Outcome, compare, hold_out
 from USQualityGuidanceLib.review.sitting import Sitting
 
 
@@ -33,6 +33,21 @@ def test_the_weighted_auc_equals_scikit_learns_ties_included():
 def test_with_no_rejected_clip_there_is_no_auc():
     result = compare([HeldOutClip(1, False, 1.0, Judgement(1, True), Judgement(0, False))])
     assert (result.new.auc, result.new.sensitivity, result.new.specificity.value) == (None, None, 1)
+    assert result.outcome == Outcome.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("old_misses", "new_misses", "outcome"),
+    [(0, 15, "worse"), (0, 1, "looks_worse"), (2, 2, "no_worse"), (1, 0, "no_worse"), (15, 0, "better")],
+)
+def test_a_new_model_that_ranks_as_well_but_flags_fewer_bad_clips_is_called_worse(old_misses, new_misses, outcome):
+    def judged(number, misses):
+        return Judgement(float(number < 20), misses <= number < 20)
+
+    result = compare([HeldOutClip(n, n < 20, 1.0, judged(n, old_misses), judged(n, new_misses)) for n in range(40)])
+    assert result.auc_gain.value == 0
+    assert result.outcome == outcome
+    assert ("Keep the old one" in str(result)) == (new_misses > old_misses)
 
 
 @given(st.sets(st.integers(0, 20), min_size=3), st.sets(st.integers(0, 20)), st.integers(0, 9))
@@ -63,10 +78,11 @@ def test_retraining_learns_from_accepted_clips_and_compares_on_subjects_that_nei
         usqg.review_retrain(folder.path, tmp_path / "old")
 
     report = usqg.review_retrain(folder.path)
-    old, new = QualityModel.load(tmp_path / "old"), QualityModel.load(report.fit.bundle)
+    (done,) = report.planes.values()
+    old, new = QualityModel.load(tmp_path / "old"), QualityModel.load(report.model)
     seen_by_neither = [path for path in heads + abdomens if not old.has_seen(path) and not new.has_seen(path)]
     assert not any(map(new.has_seen, abdomens))
-    assert (report.fit.subjects, report.comparison.subjects, len(seen_by_neither)) == (5, 4, 4)
-    assert report.comparison.auc_gain.value == pytest.approx(report.comparison.new.auc - report.comparison.old.auc)
+    assert (done.fit.subjects, done.comparison.subjects, len(seen_by_neither)) == (5, 4, 4)
+    assert done.comparison.auc_gain.value == pytest.approx(done.comparison.new.auc - done.comparison.old.auc)
     assert "simulated" in str(report)
-    assert json.loads((report.fit.bundle / "comparison.json").read_text())["subjects"] == 4
+    assert json.loads((report.model / "comparison.json").read_text())["subjects"] == 4

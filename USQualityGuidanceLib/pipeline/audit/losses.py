@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from USQualityGuidanceLib.io.audit_record import Audit
 from USQualityGuidanceLib.pipeline.audit.inputs import Entry
 from USQualityGuidanceLib.pipeline.audit.journal import Scored
+from USQualityGuidanceLib.pipeline.audit.labels import has_labels
 from USQualityGuidanceLib.quality.model import QualityModel
 
 
@@ -37,7 +38,6 @@ def what_is_lost(
         if row := rows.get(file.path):
             if file.fps not in (None, row.fps):
                 return f"that timed {file.source} at {file.fps:g} frames a second"
-            stated = None if (file.subject or "").startswith("dicom-") else file.subject
-            if (stated or file.operator or file.scanner) and not (row.subject or row.operator or row.scanner):
+            if file.in_manifest and not has_labels(row):
                 return f"that would lose what a manifest said of {file.source}"
     return None

@@ -1,4 +1,4 @@
-"""Scores an archive into a folder: `scores.csv`, `files.csv`, `audit.json` and `report.html`."""
+"""Scores an archive into a folder: `scores.csv`, `exams.csv`, `files.csv`, `audit.json` and `report.html`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,7 @@ from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.audit_record import (
+    EXAMS,
     SCORES,
     Audit,
     AuditedFile,
@@ -22,6 +23,8 @@ from USQualityGuidanceLib.io.audit_record import (
     read_audit,
     write_audit,
 )
+from USQualityGuidanceLib.io.captures import best_captures
+from USQualityGuidanceLib.io.exams import list_exams, write_exams
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.scores import ScoresWriter
 from USQualityGuidanceLib.io.timing import ASSUMED_TIMING, check_fps
@@ -29,9 +32,10 @@ from USQualityGuidanceLib.pipeline.audit.cluster import run_on_cluster
 from USQualityGuidanceLib.pipeline.audit.inputs import Entry, find_originals, list_entries
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome, score_job
 from USQualityGuidanceLib.pipeline.audit.journal import Journal, journal_key
+from USQualityGuidanceLib.pipeline.audit.labels import with_labels
 from USQualityGuidanceLib.pipeline.audit.losses import what_is_lost
 from USQualityGuidanceLib.pipeline.audit.pool import Heartbeat, Outcomes, run_in_pool, usable_cores
-from USQualityGuidanceLib.pipeline.audit.report import Report
+from USQualityGuidanceLib.pipeline.audit.report.page import Report
 from USQualityGuidanceLib.pipeline.quality.subjects import DICOM, assign_subjects
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
@@ -79,7 +83,8 @@ def audit(
         if run.only_error and is_audit(out) and any(file.error is None for file in read_audit(out).files):
             raise InputError(entries[0].row.path, f"{run.only_error}. No file was scored, so the audit stays as it was")
         with output.writing() as folder:
-            result = replace(run.write(folder, frames), folder=output.folder)
+            report = Report(output.folder, with_frames=frames, simulated_model=loaded.simulated)
+            result = replace(run.write(folder, report), folder=output.folder)
         journal.close_keeping(run.keys)
     return result
 
@@ -130,8 +135,7 @@ class _Run:
                 else:
                     self._errors[index] = outcome.error
 
-    def write(self, folder: Path, with_frames: bool) -> Audit:
-        report = Report(with_frames=with_frames, simulated_model=self._model.simulated)
+    def write(self, folder: Path, report: Report) -> Audit:
         files = []
         with ScoresWriter(folder / SCORES) as writer:
             for index in range(len(self._entries)):
@@ -142,9 +146,13 @@ class _Run:
                 report.add(file, clips)
                 files.append(file)
         files = [replace(file, subject=subject) for file, subject in zip(files, self._subjects(), strict=True)]
-        result = Audit(folder, self._model.name, self._location, self._model.digest, tuple(files))
+        files = with_labels(files, [entry.row for entry in self._entries])
+        planes = self._model.planes or (self._model.name,)
+        result = Audit(folder, self._model.name, self._location, self._model.digest, tuple(files), planes)
+        exams = list_exams(files, planes)
         write_audit(result)
-        report.write(result)
+        write_exams(folder / EXAMS, exams)
+        report.write(result, exams)
         return result
 
     def _run_here(self, jobs: list[Job], heartbeat: Heartbeat) -> Outcomes:
@@ -162,11 +170,11 @@ class _Run:
     def _results(self, index: int) -> tuple[AuditedFile, list[ClipScore]]:
         entry, original = self._entries[index], self._originals[index]
         row, source = entry.row, str(entry.row.path)
-        file = AuditedFile(source, self._jobs[index].path, operator=row.operator, scanner=row.scanner)
+        file = AuditedFile(source, self._jobs[index].path)
         outcome = Outcome(self._errors[original]) if original in self._errors else self._journal[self.keys[original]]
         if (info := outcome.info) is None:
             clip = ClipScore(source, None, None, None, None, State.ERROR, self._model.name, detail=outcome.error or "")
-            return replace(file, error=outcome.error), [clip]
+            return replace(file, error=outcome.error, unjudged=True), [clip]
         if outcome.patient and original not in self._patients:
             with suppress(InputError):
                 self._patients[original] = open_recording(self._jobs[original].path).subject
@@ -191,6 +199,8 @@ class _Run:
             scored=len(qualities),
             flagged=sum(bool(clip.flagged) for clip in clips),
             median_quality=round(median(qualities), 3) if qualities else None,
+            unjudged=any(clip.state == State.UNTIMED for clip in clips),
+            captures=best_captures(clips, unnamed=self._model.name),
             problems=(*problems, *["not in the manifest"] * entry.unlisted),
         )
         return file, clips

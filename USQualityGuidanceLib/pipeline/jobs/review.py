@@ -66,10 +66,10 @@ def export(context: JobContext, review: str, out: str, free_text: bool, overwrit
 
 
 def retrain(context: JobContext, review: str, chosen_model: str) -> tuple[str, str]:
-    """The report, and the new bundle's folder. The panel's `chosen_model` stands in for a bundle that has moved."""
+    """The report, and the new model if it is worth using. The panel's `chosen_model` stands in for a moved one."""
     from USQualityGuidanceLib.pipeline.review.retraining import review_retrain
 
     old = ReviewFolder.open(review).queue().model
-    moved = not Path(old).exists() and PureWindowsPath(old).name == Path(chosen_model).name
+    moved = not Path(old).exists() and PureWindowsPath(old).name in (Path(chosen_model).name, Path(chosen_model).stem)
     report = review_retrain(review, model=chosen_model if moved else None, progress=context.progress)
-    return str(report), str(report.fit.bundle)
+    return str(report), str(report.model) if report.worth_using else ""

@@ -1,82 +1,41 @@
 """Builds a review's queue from an audit, a live session or one scored recording."""
 
-import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.output import Output
+from USQualityGuidanceLib.core.output_kinds import REVIEW
+from USQualityGuidanceLib.core.planes import STANDARD_PLANES
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
-from USQualityGuidanceLib.io.audit_record import SCORES, is_audit, read_audit
-from USQualityGuidanceLib.io.live_summary import SUMMARY, read_summary
-from USQualityGuidanceLib.io.plus_writer import PlusWriter
-from USQualityGuidanceLib.io.readers import open_recording, recording_hash
+from USQualityGuidanceLib.io.audit_record import SCORES, AuditedFile
+from USQualityGuidanceLib.io.captures import best_captures
+from USQualityGuidanceLib.io.exams import Status, list_exams
+from USQualityGuidanceLib.io.protocol import is_protocol, plane_name
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.io.scores import read_scores
 from USQualityGuidanceLib.pipeline.quality.subjects import assign_subjects
-from USQualityGuidanceLib.review.checklist import DEFAULT_MAGNIFICATION_PERCENT, PLANE_CRITERIA, default_criteria
+from USQualityGuidanceLib.pipeline.review.scored import Scored, ScoredRecording, copy_recording, identify, read_results
+from USQualityGuidanceLib.review.checklist import DEFAULT_MAGNIFICATION_PERCENT, default_criteria
 from USQualityGuidanceLib.review.folder import DEFAULT_NAME, ReviewFolder
-from USQualityGuidanceLib.review.locations import stamp_of
-from USQualityGuidanceLib.review.queue import QueuedRecording, QueueSettings, build_queue
+from USQualityGuidanceLib.review.queue import Queue, QueuedRecording, QueueSettings, Selection, build_queue
 
-_SILENT_S = 10.0
-
-
-@dataclass(frozen=True)
-class _Scored:
-    path: Path
-    digest: str
-    scores: Sequence[ClipScore]
-    fps: float | None = None
-    stated_subject: str | None = None
-    patient: str | None = None
+type Scores = Mapping[str, Sequence[ClipScore]]
+"""By content hash."""
 
 
 def queue_results(
     results: AnyPath, out: AnyPath | None, settings: QueueSettings, progress: Progress = no_progress
 ) -> ReviewFolder:
     """`results` is an audit's or a live session's folder, or its `scores.csv`."""
-    table = (
-        Path(results) if Path(results).suffix.lower() == ".csv" and Path(results).is_file() else Path(results, SCORES)
-    )
+    is_table = Path(results).suffix.lower() == ".csv" and Path(results).is_file()
+    table = Path(results) if is_table else Path(results, SCORES)
     if not table.is_file():
         raise UsageError(f"{results}: there is no {SCORES} here. Give the --out folder of usqg score or usqg live")
-    by_source: dict[str, list[ClipScore]] = defaultdict(list)
-    for number, row in enumerate(read_scores(table)):
-        if number % 1000 == 0:
-            progress(0.0, "reading scores")
-        if row.state == State.OK:
-            by_source[row.source].append(row)
-    models = {row.model for rows in by_source.values() for row in rows}
-    if len(models) != 1:
-        raise InputError(table, "it mixes the scores of several models" if models else "no clip in it has a score")
-    folder = ReviewFolder(out or table.parent / DEFAULT_NAME)
-    if is_audit(table.parent):
-        audit = read_audit(table.parent)
-        files = {file.source: file for file in audit.files}
-        if stranger := next((source for source in by_source if source not in files), None):
-            raise InputError(table, f"{stranger} is not a file of the audit beside it. Run usqg score again")
-        scored = [
-            # The audit numbers DICOM patients as "dicom-N", and gives the manifest's subjects as they are.
-            _Scored(Path(file.path), file.content_hash, by_source[file.source], file.fps, *_identity(file.subject))
-            for file in audit.distinct
-            if file.content_hash and file.source in by_source
-        ]
-        return _write(folder, scored, audit.model_location, settings, checked=False)
-    is_session = (table.parent / SUMMARY).is_file()
-    if is_session and _is_running(table.parent):
-        raise InputError(table.parent, "this live session is still recording. Stop it first")
-    scored = []
-    for number, (source, rows) in enumerate(by_source.items()):
-        progress(number / len(by_source), "identifying recordings")
-        # A session's recordings lie beside its scores, wherever the folder has been moved to, and from whatever system.
-        one = _identified(table.parent / PureWindowsPath(source).name if is_session else Path(source), rows)
-        scored.append(replace(one, stated_subject="session") if is_session else one)
-    return _write(folder, scored, models.pop(), settings, checked=True)
+    return _write(_review_at(out or table.parent / DEFAULT_NAME), read_results(table, progress), settings)
 
 
 def queue_recording(
@@ -88,81 +47,105 @@ def queue_recording(
     progress: Progress = no_progress,
 ) -> ReviewFolder:
     """`source` is a file, or a recording that has none, which is then copied into the review."""
-    rows = [row for row in scores if row.state == State.OK]
-    if not rows:
+    rows = list(scores)
+    if not any(row.state == State.OK for row in rows):
         raise UsageError("no clip of this recording has a score")
-    folder = ReviewFolder(out)
+    folder = _review_at(out)
     if isinstance(source, Recording):
-        source, rows = _copy(source, rows, folder.path / "recordings", progress)
+        folder.set_checklists({})  # Marks the folder as a review, so that a copy that fails can be tried again.
+        source, rows = copy_recording(source, rows, folder.path / "recordings", progress)
     progress(0.0, "identifying the recording")
-    return _write(folder, [_identified(Path(source), rows)], model, settings, checked=True)
+    return _write(folder, Scored([identify(Path(source), rows)], model, checked=True), settings)
 
 
-def _identity(subject: str | None) -> tuple[str | None, str | None]:
-    return (None, subject) if subject and subject.startswith("dicom-") else (subject, None)
+def _review_at(out: AnyPath) -> ReviewFolder:
+    """Refuses a folder that holds anything else. A review only ever grows, so any input may be queued into it."""
+    return ReviewFolder(Output(out, REVIEW, {}).folder)
 
 
-def _is_running(session: Path) -> bool:
-    """A session that crashed is unfinished too, but its summary no longer changes."""
-    return not read_summary(session).finished and abs(time.time() - (session / SUMMARY).stat().st_mtime) < _SILENT_S
-
-
-def _identified(path: Path, rows: Sequence[ClipScore]) -> _Scored:
-    before, recording, digest = stamp_of(path), open_recording(path), recording_hash(path)
-    if stamp_of(path) != before:
-        raise InputError(path, "it is still being written")
-    fps = None
-    if recording.info.duration_s is None:
-        last = max(rows, key=lambda row: row.last_frame or 0)
-        fps = round(last.last_frame / last.end_s, 3) if last.last_frame and last.end_s else None
-    return _Scored(path, digest, rows, fps, patient=recording.subject)
-
-
-def _copy(
-    recording: Recording, rows: Sequence[ClipScore], folder: Path, progress: Progress
-) -> tuple[Path, list[ClipScore]]:
-    """The copy, and the scores of the frames that it holds, in its own frame numbers."""
-    folder.mkdir(parents=True, exist_ok=True)
-    numbers: list[int] = []
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        with PlusWriter(Path(scratch, "copy.mha"), simulated=recording.info.simulated) as writer:
-            for frame in recording.frames():
-                progress(len(numbers) / recording.info.frames, "copying the recording")
-                writer.append(frame.pixels, frame.index if frame.time_s is None else frame.time_s, {})
-                numbers.append(frame.index)
-        path = writer.path.replace(folder / f"{recording_hash(writer.path)[:16]}.mha")
-    position = {number: place for place, number in enumerate(numbers)}
-    return path, [
-        replace(row, first_frame=position[row.first_frame], last_frame=position[row.last_frame])
-        for row in rows
-        if row.first_frame in position and row.last_frame in position
-    ]
-
-
-def _write(
-    folder: ReviewFolder, scored: Sequence[_Scored], model: str, settings: QueueSettings, *, checked: bool
-) -> ReviewFolder:
-    subjects = assign_subjects(
-        [one.path for one in scored], [one.stated_subject for one in scored], [one.patient for one in scored]
-    )
-    numbers: dict[str, int] = {}
-    recordings = {}
-    for one, subject in sorted(zip(scored, subjects, strict=True), key=lambda pair: pair[0].digest):
-        number = numbers.setdefault(subject.key, len(numbers) + 1)
-        recordings[one.digest] = QueuedRecording(
-            number, one.fps, any(row.simulated for row in one.scores), subject.basis
-        )
-    scores = {one.digest: one.scores for one in scored}
+def _write(folder: ReviewFolder, scored: Scored, settings: QueueSettings) -> ReviewFolder:
+    chosen = settings.plane and plane_name(settings.plane)
+    if settings.plane and not chosen:
+        raise UsageError(f'"{settings.plane}" cannot be the name of a plane')
+    earlier = folder.queue() if folder.has_queue else None
+    names_planes = _names_planes(scored)
+    # A user's model may not state its plane. It is then the one that is given, or that the review was about before.
+    unstated = scored.model if scored.model in STANDARD_PLANES else chosen or (earlier and earlier.only_plane) or ""
+    scores: Scores = {
+        one.digest: [replace(row, plane=row.plane or unstated) for row in one.scores if row.state == State.OK]
+        for one in scored.recordings
+    }
+    if settings.clips != Selection.FLAGGED:
+        scores = _best_of_exams(scores, scored)
+    if chosen and names_planes:
+        scores = _of_plane(scores, chosen)
     queue = build_queue(
-        scores, recordings, model, sample=settings.sample, max_flagged=settings.max_flagged, seed=settings.seed
+        scores,
+        _queued_recordings(scored.recordings),
+        scored.model,
+        sample=settings.sample,
+        max_flagged=settings.max_flagged,
+        seed=settings.seed,
+        selection=Selection(settings.clips),
+        names_planes=names_planes,
     )
     if not queue.clips:
         raise UsageError("nothing to review: no clip is flagged, and the sample of unflagged clips is 0")
-    plane = settings.plane or (model if model in PLANE_CRITERIA else "transventricular")
-    percent = settings.magnification_percent
-    criteria = default_criteria(plane, DEFAULT_MAGNIFICATION_PERCENT if percent is None else percent)
-    folder.locations().remember({one.digest: one.path for one in scored}, checked=checked)
-    if settings.plane or percent is not None or folder.checklist() is None:
-        folder.set_checklist(criteria)
+    checklists = folder.checklists() | _reset_checklists(queue, chosen, settings.magnification_percent)
+    folder.locations().remember({one.digest: one.path for one in scored.recordings}, checked=scored.checked)
+    folder.set_checklists(checklists)
     folder.set_queue(queue)
     return folder
+
+
+def _names_planes(scored: Scored) -> bool:
+    """A live session gives its protocol by name alone, so there the scores must show it."""
+    planes = {row.plane for one in scored.recordings for row in one.scores} - {""}
+    return is_protocol(scored.model) or len(planes) > 1
+
+
+def _of_plane(scores: Scores, plane: str) -> Scores:
+    planes = sorted({row.plane for rows in scores.values() for row in rows})
+    if plane not in planes:
+        raise UsageError(f"no clip was named {plane}: choose from {', '.join(planes)}")
+    return {digest: [row for row in rows if row.plane == plane] for digest, rows in scores.items()}
+
+
+def _best_of_exams(scores: Scores, scored: Scored) -> Scores:
+    """The clips that stand in the exams' checklists, each flagged if it is doubtful there."""
+    captures = {digest: best_captures(rows) for digest, rows in scores.items()}
+    files = [
+        AuditedFile(one.digest, "", exam=exam, captures=captures[one.digest])
+        for one in scored.recordings
+        for exam in one.exams
+    ]
+    planes = list(dict.fromkeys([*scored.planes, *(capture.plane for file in files for capture in file.captures)]))
+    best = defaultdict(list)
+    for exam in list_exams(files, planes):
+        for cell in exam.planes.values():
+            if cell.file and (capture := cell.capture):
+                row = next(row for row in scores[cell.file.source] if best_captures([row]) == (capture,))
+                best[cell.file.source].append(replace(row, plane=cell.plane, flagged=cell.status != Status.GOOD))
+    return best
+
+
+def _queued_recordings(recordings: Sequence[ScoredRecording]) -> dict[str, QueuedRecording]:
+    subjects = assign_subjects(
+        [one.path for one in recordings],
+        [one.stated_subject for one in recordings],
+        [one.patient for one in recordings],
+    )
+    numbers: dict[str, int] = {}
+    queued = {}
+    for one, subject in sorted(zip(recordings, subjects, strict=True), key=lambda pair: pair[0].digest):
+        number = numbers.setdefault(subject.key, len(numbers) + 1)
+        queued[one.digest] = QueuedRecording(number, one.fps, any(row.simulated for row in one.scores), subject.basis)
+    return queued
+
+
+def _reset_checklists(queue: Queue, chosen: str | None, percent: int | None) -> dict[str, tuple[str, ...]]:
+    """Those that the settings ask to replace. Choosing among a protocol's planes replaces none."""
+    if percent is None and (not chosen or queue.names_planes):
+        return {}
+    percent = DEFAULT_MAGNIFICATION_PERCENT if percent is None else percent
+    return {plane: default_criteria(chosen or plane, percent) for plane in queue.planes}

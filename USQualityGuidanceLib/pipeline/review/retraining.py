@@ -1,44 +1,49 @@
-"""Fits a model on a review's accepted clips, and compares it with the old one on subjects that neither saw."""
+"""Retrains a review's model: one plane's, or each plane's of a protocol."""
 
 import itertools
 import shutil
-import statistics
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.core import documents
+from USQualityGuidanceLib.core.errors import Cancelled, InputError, UsageError, UsqgError
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import RETRAINED_MODEL
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
-from USQualityGuidanceLib.io.readers import open_recording
-from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
+from USQualityGuidanceLib.io.protocol import IN_A_FOLDER, is_protocol, read_protocol, write_protocol
 from USQualityGuidanceLib.pipeline.quality.examples import index_path
-from USQualityGuidanceLib.pipeline.quality.fitting import FitReport, fit_quality
-from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
-from USQualityGuidanceLib.pipeline.quality.scoring import timed_frames
+from USQualityGuidanceLib.pipeline.review.plane_retraining import PlaneRetraining, RatedClips, retrain_plane
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE
-from USQualityGuidanceLib.quality.memory_model import MemoryModel
-from USQualityGuidanceLib.quality.model import QualityModel
-from USQualityGuidanceLib.review.actions import Verdict
-from USQualityGuidanceLib.review.agreement import analysis_weights, final_verdicts
-from USQualityGuidanceLib.review.comparison import Comparison, HeldOutClip, Judgement, compare, hold_out
-from USQualityGuidanceLib.review.documents import write_document
 from USQualityGuidanceLib.review.folder import ReviewFolder
-from USQualityGuidanceLib.review.key import ClipKey
-from USQualityGuidanceLib.review.queue import Queue
-from USQualityGuidanceLib.review.ratings import ratings_by_clip
+
+COMPARISON = "comparison.json"
 
 
 @dataclass(frozen=True)
 class RetrainReport:
-    fit: FitReport
-    comparison: Comparison
-    notes: tuple[str, ...]
+    model: Path
+    """The folder to give as `--model`."""
+    planes: Mapping[str, PlaneRetraining]
+    skipped: Mapping[str, str]
+    """Why each other plane with ratings was not retrained."""
+    is_protocol: bool
+
+    @property
+    def worth_using(self) -> bool:
+        """Whether any new model was shown to be no worse than its old one."""
+        return any(plane.comparison.outcome.is_safe for plane in self.planes.values())
 
     def __str__(self) -> str:
-        return "\n".join([str(self.fit), "", str(self.comparison), *self.notes])
+        if not self.is_protocol:
+            return "\n".join(map(str, self.planes.values()))
+        parts = [f"{name.capitalize()}\n{plane}" for name, plane in self.planes.items()]
+        parts += ["\n".join(f"Not retrained, {name}: {why}." for name, why in self.skipped.items())]
+        if adopted := [name for name, plane in self.planes.items() if plane.comparison.outcome.is_safe]:
+            parts.append(f"--model {self.model} uses the new model for {', '.join(adopted)}, and the old for the rest.")
+        else:
+            parts.append("No new model was shown to be as good as its old one. Keep the old protocol.")
+        return "\n\n".join(filter(None, parts))
 
 
 def review_retrain(
@@ -49,103 +54,68 @@ def review_retrain(
     false_flag_rate: float = DEFAULT_FALSE_FLAG_RATE,
     progress: Progress = no_progress,
 ) -> RetrainReport:
-    """Writes the bundle `out`, by default a new one in the review. `model` is the old one, if it has moved."""
+    """Writes the folder `out`, by default a new one in the review. `model` is the old one, if it has moved.
+
+    For a one-plane model that is a bundle. For a protocol it is a bundle for each plane that has enough ratings, and a
+    protocol that uses those that are no worse than before.
+    """
     folder = ReviewFolder.open(review)
-    output = Output(out or _unused_bundle(folder), RETRAINED_MODEL, None)
-    queue, finals = folder.queue(), final_verdicts(ratings_by_clip(folder.log().actions))
-    weights = analysis_weights(queue, set(finals))
-    decided = {key: verdict for key, verdict in sorted(finals.items()) if verdict and key.recording in queue.recordings}
-    subject = {key: queue.recordings[key.recording].subject for key in decided}
-    accepted = {subject[key] for key in decided if decided[key] == Verdict.ACCEPT}
-    if len(accepted) < 3:
-        raise UsqgError(
-            "retraining needs accepted clips of at least 3 subjects, 2 to learn from and 1 to compare on, "
-            f"and there are {len(accepted)}"
-        )
-    old = QualityModel.load(model or queue.model)
-    paths = _paths(folder, queue, set(subject.values()), progress)
-    if missing := {key.recording for key in decided} - paths.keys():
-        raise UsqgError(f"{len(missing)} rated recording(s) have moved or changed. Find them first (usqg review find)")
-    unseen = {subject[key] for key in decided if key in weights} - _seen_by(old, queue, paths, progress)
-    held_out = hold_out(accepted, unseen, queue.seed)
-    if not held_out:
-        raise UsqgError("the old model has seen every rated subject, so none is left to compare the two models on")
-
-    def recording_of(key: ClipKey) -> Recording:
-        return open_recording(paths[key.recording], fps=queue.recordings[key.recording].fps)
-
-    examples = [
-        GoodExample(
-            recording_of(key),
-            str(subject[key]),
-            key.first_frame,
-            key.last_frame + 1,
-            queue.recordings[key.recording].subject_basis,
-        )
-        for key in decided
-        if decided[key] == Verdict.ACCEPT and subject[key] not in held_out
-    ]
-    bundle = output.folder.resolve()
-    with output.writing() as new_folder:
-        fit = fit_quality(
-            examples,
-            new_folder,
-            false_flag_rate=false_flag_rate,
-            backbone=old.backbone if isinstance(old, MemoryModel) else None,
-            progress=lambda fraction, message: progress(0.6 * fraction, message),
-        )
-        new, tested = (
-            QualityModel.load(fit.bundle),
-            [key for key in decided if subject[key] in held_out and key in weights],
-        )
-        clips = []
-        for number, key in enumerate(tested):
-            progress(0.6 + 0.4 * number / len(tested), "comparing the two models")
-            by_old, by_new = (_judge(one, recording_of(key), key) for one in (old, new))
-            if by_old and by_new:
-                clips.append(HeldOutClip(subject[key], decided[key] == Verdict.REJECT, weights[key], by_old, by_new))
-        notes = (
-            [f"Left out {len(tested) - len(clips)} clips that a model could not score."]
-            if len(clips) < len(tested)
-            else []
-        )
-        if queue.unflagged_total and not any(clip.key in decided for clip in queue.clips if not clip.segment.flagged):
-            notes.append("No unflagged clip is rated, so these figures hold for the old model's flagged clips alone.")
-        if any(queue.recordings[key.recording].simulated for key in decided):
-            notes.append("Includes simulated scans.")
-        comparison = compare(clips)
-        write_document(fit.bundle / "comparison.json", {**asdict(comparison), "notes": notes})
-        shutil.move(index_path(fit.bundle), index_path(bundle))
-    return RetrainReport(replace(fit, bundle=bundle), comparison, tuple(notes))
+    output = Output(out or _unused_folder(folder), RETRAINED_MODEL, None)
+    rated, home = RatedClips(folder), output.folder.resolve()
+    old = model or rated.queue.model
+    if rated.queue.names_planes != is_protocol(old):
+        wanted = "a protocol, such as auto or its file" if rated.queue.names_planes else "one plane's model"
+        raise UsageError(f"{old} cannot be the model that flagged these clips: give {wanted} as --model")
+    with output.writing() as new:
+        if is_protocol(old):
+            return _retrain_protocol(rated, old, new, home, false_flag_rate, progress)
+        plane = rated.queue.only_plane or ""
+        done = retrain_plane(rated, plane, old, new, false_flag_rate, progress)
+        documents.REVIEW.write(new / COMPARISON, _fields(done))
+        shutil.move(index_path(new), index_path(home))
+    return RetrainReport(home, {plane: _moved(done, home)}, {}, is_protocol=False)
 
 
-def _unused_bundle(folder: ReviewFolder) -> Path:
+def _retrain_protocol(
+    rated: RatedClips, old: AnyPath, new: Path, home: Path, false_flag_rate: float, progress: Progress
+) -> RetrainReport:
+    models = dict(read_protocol(old).models)
+    planes = [plane for plane in models if rated.of_plane(plane)]
+    done, skipped = {}, {}
+    for plane, own_progress in zip(planes, _shares(progress, len(planes)), strict=True):
+        try:
+            result = retrain_plane(rated, plane, models[plane], new / plane, false_flag_rate, own_progress)
+        except (Cancelled, InputError, UsageError):
+            raise
+        except UsqgError as too_few:
+            skipped[plane] = str(too_few)
+            continue
+        done[plane] = _moved(result, home / plane)
+        if result.comparison.outcome.is_safe:
+            models[plane] = f"./{plane}"  # A bare name would mean the shipped model.
+    if not done:
+        reasons = "".join(f"\n{plane}: {why}" for plane, why in skipped.items())
+        raise UsqgError(f"no plane can be retrained yet. Queue more clips (--sample, --plane), and rate them{reasons}")
+    write_protocol(new / IN_A_FOLDER, models)
+    documents.REVIEW.write(new / COMPARISON, {"planes": {plane: _fields(own) for plane, own in done.items()}})
+    return RetrainReport(home, done, skipped, is_protocol=True)
+
+
+def _shares(progress: Progress, count: int) -> Iterator[Progress]:
+    def share(number: int) -> Progress:
+        return lambda fraction, message: progress((number + fraction) / count, message)
+
+    return map(share, range(count))
+
+
+def _fields(done: PlaneRetraining) -> documents.Fields:
+    return {**asdict(done.comparison), "outcome": done.comparison.outcome, "notes": done.notes}
+
+
+def _moved(done: PlaneRetraining, bundle: Path) -> PlaneRetraining:
+    return replace(done, fit=replace(done.fit, bundle=bundle))
+
+
+def _unused_folder(folder: ReviewFolder) -> Path:
     names = (folder.path / "models" / f"retrained-{number}" for number in itertools.count(1))
     return next(path for path in names if not path.exists())
-
-
-def _paths(folder: ReviewFolder, queue: Queue, subjects: Collection[int], progress: Progress) -> dict[str, Path]:
-    """All that can be found of these subjects' recordings, rated or not."""
-    digests = [digest for digest, recording in queue.recordings.items() if recording.subject in subjects]
-    return folder.locations().find_all(digests, lambda _, message: progress(0.0, message))
-
-
-def _seen_by(model: QualityModel, queue: Queue, paths: Mapping[str, Path], progress: Progress) -> set[int]:
-    """One recording is enough to make its subject seen, and one that cannot be found may have been."""
-    seen = set()
-    for digest, recording in queue.recordings.items():
-        progress(0.0, "checking what the old model saw")
-        if recording.subject not in seen and (digest not in paths or model.has_seen(paths[digest])):
-            seen.add(recording.subject)
-    return seen
-
-
-def _judge(model: QualityModel, recording: Recording, key: ClipKey) -> Judgement | None:
-    """By the clip's median window. Its worst would favour the old model, whose worst windows set the clip's ends."""
-    scorer = ClipScorer(model, recording.info.source)
-    rows = [row for frame in timed_frames(recording, key.first_frame, key.last_frame + 1) for row in scorer.push(frame)]
-    anomalies = [row.anomaly for row in [*rows, *scorer.finish()] if row.anomaly is not None]
-    if not anomalies:
-        return None
-    anomaly = statistics.median(anomalies)
-    return Judgement(anomaly, model.calibration.flags(anomaly))

@@ -1,11 +1,13 @@
-"""Scores a folder of recordings, and leads to its report and to each file."""
+"""Scores a folder of recordings, and leads to its report, to each exam's best captures and to each file."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
 from USQualityGuidanceLib.io.audit_record import REPORT, Audit, AuditedFile, is_audit, read_audit
+from USQualityGuidanceLib.io.exams import list_exams, summary_of
 from USQualityGuidanceLib.ui.common.job_bar import JobBar
-from USQualityGuidanceLib.ui.common.qt import connect, get
+from USQualityGuidanceLib.ui.common.qt import connect, get, qt
 from USQualityGuidanceLib.ui.common.tab import Tab
 from USQualityGuidanceLib.ui.common.widgets import (
     PathField,
@@ -19,6 +21,7 @@ from USQualityGuidanceLib.ui.common.widgets import (
     row,
     table,
 )
+from USQualityGuidanceLib.ui.quality.exam_checklist import ExamChecklist
 from USQualityGuidanceLib.ui.quality.model_picker import ModelPicker
 from USQualityGuidanceLib.ui.workspace import Workspace
 
@@ -41,7 +44,12 @@ class AuditTab(Tab):
         self.start_button = button("Audit", self._start, "Files that are scored already are skipped", primary=True)
         self.bar = JobBar(workspace.worker)
         self.summary = label()
+        self.checklist = ExamChecklist(self._show_capture)
         self.table = table("File", "Flagged", "Quality", "Note", like=("subject 01/scan 1.mha", "99 of 999", "Quality"))
+        self.lists = qt.QTabWidget()
+        self.lists.addTab(self.checklist.widget, "Exams")
+        self.lists.addTab(self.table, "Files")
+        connect(self.lists.currentChanged, self._enable)
         connect(self.table.cellDoubleClicked, self._open_row)
         connect(self.table.itemSelectionChanged, self._enable)
         self.report_button = button("Report", self._open_report)
@@ -58,10 +66,10 @@ class AuditTab(Tab):
             row(self.frames_box, None, self.start_button),
             self.bar.widget,
             self.summary,
-            self.table,
+            self.lists,
             row(self.report_button, self.open_button, self.review_button),
         )
-        self.widget.layout().setStretchFactor(self.table, 1)
+        self.widget.layout().setStretchFactor(self.lists, 1)
         self._fields = {"folder": self.folder, "out": self.out, "manifest": self.manifest}
         self.bar.changed.connect(self._enable)
         self._show(None)
@@ -106,7 +114,11 @@ class AuditTab(Tab):
         self.audit = audit
         self._files = sorted(audit.files if audit else (), key=_urgency)[:_MOST_ROWS]
         cut = f" The first {_MOST_ROWS:,} are listed; the report has all." if len(self._files) == _MOST_ROWS else ""
-        self.summary.setText(f"Model {audit.model}; {audit.summary()}.{cut}" if audit else "")
+        exams = list_exams(audit.files, audit.planes) if audit else []
+        self.checklist.show(exams, audit.planes if audit else ())
+        self.lists.setCurrentIndex(1 if audit and not exams else 0)
+        summaries = [audit.summary(), summary_of(exams)] if audit else []
+        self.summary.setText(f"Model {audit.model}; {'; '.join(filter(None, summaries))}.{cut}" if audit else "")
         self.summary.setVisible(audit is not None)
         self.table.setRowCount(0)
         for file in self._files:
@@ -116,6 +128,8 @@ class AuditTab(Tab):
         self._enable()
 
     def _chosen(self) -> AuditedFile | None:
+        if get(self.lists, "currentIndex") == 0:
+            return self.checklist.chosen_file
         index = self.table.currentRow()
         return self._files[index] if 0 <= index < len(self._files) else None
 
@@ -134,18 +148,27 @@ class AuditTab(Tab):
             self.workspace.show_tab("Review").open(self.audit.folder)
 
     def _open_row(self) -> None:
-        workspace, audit, file = self.workspace, self.audit, self._chosen()
-        if audit is None or file is None:
+        if file := self._chosen():
+            self._open(file, then=lambda: self.workspace.show_tab("Quality"))
+
+    def _show_capture(self, file: AuditedFile, frame: int) -> None:
+        """In the slice view. The checklist stays in sight, ready for the next click."""
+        self._enable()
+        self._open(file, frame)
+
+    def _open(self, file: AuditedFile, frame: int = 0, then: Callable[[], object] = lambda: None) -> None:
+        workspace, audit = self.workspace, self.audit
+        if audit is None:
             return
 
         def opened() -> None:
             # An audit keeps no gaze maps, so the file is scored again.
             workspace.set_model(audit.model_location)
-            quality = workspace.show_tab("Quality")
+            then()
             if not workspace.scores or workspace.scores[0].model != audit.model:
-                quality.score()
+                workspace.tabs["Quality"].score()
 
-        workspace.open(file.path, fps=file.fps, then=opened)
+        workspace.open(file.path, fps=file.fps, frame=frame, then=opened)
 
 
 def _urgency(file: AuditedFile) -> tuple[bool, float, float]:
@@ -160,4 +183,6 @@ def _short_name(file: AuditedFile) -> str:
 def _note(file: AuditedFile) -> str:
     unscored = f"{file.clips - file.scored} with no score" if file.clips > file.scored and not file.error else ""
     copy = f"a copy of {Path(file.duplicate_of).name}" if file.duplicate_of else ""
-    return "; ".join(filter(None, (file.error, "simulated" * file.simulated, copy, unscored, *file.problems)))
+    planes = ", ".join(dict.fromkeys(capture.plane for capture in file.captures))
+    simulated = "simulated" if file.simulated else ""
+    return "; ".join(filter(None, (file.error, planes, simulated, copy, unscored, *file.problems)))

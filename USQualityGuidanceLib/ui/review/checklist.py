@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from USQualityGuidanceLib.review.actions import Answer
-from USQualityGuidanceLib.review.checklist import ORIGIN, PLANE_CRITERIA, default_criteria
+from USQualityGuidanceLib.review.checklist import ORIGIN, default_criteria
 from USQualityGuidanceLib.ui.common.qt import connect, get, qt
 from USQualityGuidanceLib.ui.common.widgets import button, column, combo, label, row
 
@@ -49,33 +49,48 @@ class ChecklistAnswers:
 
 
 class ChecklistEditor:
-    """Folded away until it is asked for."""
+    """One plane's criteria at a time. Folded away until it is asked for."""
 
     def __init__(self, on_save: Callable[[], Any]) -> None:
         self.text = qt.QPlainTextEdit()
         self.text.setTabChangesFocus(True)
-        self.text.setFixedHeight(140)
-        self.planes = combo(["Start from a plane…", *PLANE_CRITERIA])
-        connect(self.planes.activated, self._start_from_plane)
-        self.save_button = button("Save the checklist", on_save, "For every rater of this review")
+        self.text.setFixedHeight(160)
+        connect(self.text.textChanged, self._note_text)
+        self.planes = combo()
+        connect(self.planes.currentIndexChanged, self._show_plane)
+        self.defaults_button = button("Defaults", self._show_defaults, "Start again from this plane's criteria")
+        self.save_button = button("Save", on_save, "For every rater of this review")
         hint = label(f"One criterion a line. {ORIGIN}", quiet=True)
-        self.widget = column(self.text, row(self.planes, self.save_button), hint)
+        self.widget = column(row(self.planes, self.defaults_button, self.save_button), self.text, hint)
         self.widget.setVisible(False)
-        self._saved: Sequence[str] = ()
+        self._saved: dict[str, list[str]] = {}
+        self._typed: dict[str, list[str]] = {}
 
     @property
-    def criteria(self) -> list[str]:
-        return str(get(self.text, "plainText")).splitlines()
+    def edited(self) -> dict[str, list[str]]:
+        """The checklists that differ from the saved ones, by plane."""
+        return {plane: criteria for plane, criteria in self._typed.items() if criteria != self._saved[plane]}
 
-    @property
-    def edited(self) -> bool:
-        return self.criteria != list(self._saved)
+    def show(self, checklists: Mapping[str, Sequence[str]]) -> None:
+        planes, shown = list(checklists), self._plane()
+        self._saved, self._typed = {plane: list(criteria) for plane, criteria in checklists.items()}, {}
+        self.planes.clear()
+        for plane in planes:
+            self.planes.addItem(plane or "the plane under study")
+        self.planes.setCurrentIndex(planes.index(shown) if shown in planes else 0)
 
-    def show(self, criteria: Sequence[str]) -> None:
-        self._saved = criteria
-        self.text.setPlainText("\n".join(criteria))
+    def _plane(self) -> str | None:
+        index = get(self.planes, "currentIndex")
+        return list(self._saved)[index] if 0 <= index < len(self._saved) else None
 
-    def _start_from_plane(self) -> None:
-        if get(self.planes, "currentIndex"):
-            self.text.setPlainText("\n".join(default_criteria(get(self.planes, "currentText"))))
-            self.planes.setCurrentIndex(0)
+    def _show_plane(self) -> None:
+        if (plane := self._plane()) is not None:
+            self.text.setPlainText("\n".join(self._typed.get(plane, self._saved[plane])))
+
+    def _show_defaults(self) -> None:
+        if (plane := self._plane()) is not None:
+            self.text.setPlainText("\n".join(default_criteria(plane)))
+
+    def _note_text(self) -> None:
+        if (plane := self._plane()) is not None:
+            self._typed[plane] = str(get(self.text, "plainText")).splitlines()

@@ -1,6 +1,6 @@
 """The page of the Review tab on which clips are rated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from USQualityGuidanceLib.ui.review.type_ahead import TypeAhead
 from USQualityGuidanceLib.ui.review.viewing import ClipViewing
 from USQualityGuidanceLib.ui.workspace import Workspace
 
-_VERDICT_KEYS = {Verdict.ACCEPT: "A", Verdict.REJECT: "R", Verdict.UNSURE: "U"}
+_VERDICT_KEYS = {Verdict.ACCEPT: "A", Verdict.REJECT: "R", Verdict.UNSURE: "U", Verdict.WRONG_PLANE: "W"}
 _NO_NEWS = " "
 """Keeps the notice's line, so that the checklist does not move under the mouse."""
 _VERDICT_STYLE = (
@@ -35,11 +35,14 @@ class RatingPage:
         self._keys: list[tuple[str, Callable[[], Any], bool]] = []
         self.heading, self.who, self.originals = label(), label(quiet=True), label()
         self.heading.setStyleSheet("font-weight: bold;")
+        self.plane = label()
+        self.plane.setStyleSheet("font-weight: bold; font-size: 15pt;")
+        self._checklists: Mapping[str, Sequence[str]] = {}
         self.notice, self.clip_notice = Notice(), Notice()
         self._bar = qt.QProgressBar()
         self._bar.setFormat("%v of %m done")
         self.verdict_buttons = {
-            verdict: self._keyed(verdict.title(), key, partial(self._give, verdict))
+            verdict: self._keyed(verdict.words.capitalize(), key, partial(self._give, verdict))
             for verdict, key in _VERDICT_KEYS.items()
         }
         for own in self.verdict_buttons.values():
@@ -57,7 +60,9 @@ class RatingPage:
             row(self.heading, self._keyed("Stop", "Q", self._stop)),
             self.who,
             self._bar,
-            row(*self.verdict_buttons.values()),
+            self.plane,
+            row(*(self.verdict_buttons[verdict] for verdict in (Verdict.ACCEPT, Verdict.REJECT))),
+            row(*(self.verdict_buttons[verdict] for verdict in (Verdict.UNSURE, Verdict.WRONG_PLANE))),
             row(
                 self._keyed("Back", "Left", partial(self._step, -1), "←"),
                 self._keyed("Undo", "Z", self._undo),
@@ -79,9 +84,10 @@ class RatingPage:
             shortcut.setAutoRepeat(repeats)
             connect(shortcut.activated, slot)
 
-    def begin(self, sitting: Sitting, criteria: tuple[str, ...]) -> None:
+    def begin(self, sitting: Sitting, checklists: Mapping[str, Sequence[str]]) -> None:
+        """`checklists` has one for the plane of each of the sitting's clips."""
         self.sitting, self._stopping = sitting, False
-        self.checklist.set_criteria(criteria)
+        self._checklists = checklists
         self._originals_group.setVisible(sitting.role == Role.ADJUDICATOR)
         doing = "Adjudicating" if sitting.role == Role.ADJUDICATOR else "Rating"
         self.who.setText(
@@ -191,7 +197,7 @@ class RatingPage:
             number = sitting.position + 1
             sitting.give_verdict(verdict)
             finished = " Every clip is done." if sitting.done == len(sitting.clips) else ""
-            self.notice.say(f"Saved clip {number}: {verdict}.{finished}")
+            self.notice.say(f"Saved clip {number}: {verdict.words}.{finished}")
 
         self._act(give, needs_clip=True)
 
@@ -231,6 +237,8 @@ class RatingPage:
         self._bar.setRange(0, len(sitting.clips))
         self._bar.setValue(sitting.done)
         self._show_verdict()
+        self.plane.setText(f"Judge as: {sitting.clip.plane or 'the plane under study'}")
+        self.checklist.set_criteria(self._checklists[sitting.clip.plane])
         self.checklist.show(sitting.rating.criteria)
         if not get(self.comment, "modified"):
             self.comment.setText(sitting.rating.comment)
@@ -252,7 +260,7 @@ def _describe(clip: ClipRatings) -> str:
     lines = []
     for suffix, by_rater in (("", clip.ratings), (" (adjudicating)", clip.adjudications)):
         for rater, rating in by_rater.items():
-            lines.append(f"{rater}{suffix}: {rating.verdict or 'no verdict'}")
+            lines.append(f"{rater}{suffix}: {rating.verdict.words if rating.verdict else 'no verdict'}")
             lines += [f"    {ANSWER_TEXTS[answer]}: {criterion}" for criterion, answer in rating.criteria.items()]
             lines += [f"    “{rating.comment}”"] if rating.comment else []
     return "\n".join(lines)

@@ -9,18 +9,34 @@ from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.review.actions import Role
 from USQualityGuidanceLib.review.folder import DEFAULT_NAME, ReviewFolder
-from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE, QueueSettings
+from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE, QueueSettings, Selection
 from USQualityGuidanceLib.review.sitting import Sitting
 from USQualityGuidanceLib.ui.common.job_bar import JobBar
 from USQualityGuidanceLib.ui.common.qt import choose_path, connect, get, qt
 from USQualityGuidanceLib.ui.common.tab import Tab
-from USQualityGuidanceLib.ui.common.widgets import Notice, PathField, button, check_box, column, form, group, label, row
+from USQualityGuidanceLib.ui.common.widgets import (
+    Notice,
+    PathField,
+    button,
+    check_box,
+    column,
+    combo,
+    form,
+    group,
+    label,
+    row,
+)
 from USQualityGuidanceLib.ui.review.checklist import ChecklistEditor
 from USQualityGuidanceLib.ui.review.rating import RatingPage
 from USQualityGuidanceLib.ui.review.results import ResultsSection
 from USQualityGuidanceLib.ui.workspace import Workspace, source_of
 
 _SETTING = "review"
+_SELECTIONS = {
+    Selection.FLAGGED: "Flagged clips, and a sample of the rest",
+    Selection.DOUBTFUL: "Exams' doubtful planes, and a sample of the good",
+    Selection.BEST: "Each exam's best capture of each plane",
+}
 
 
 class ReviewTab(Tab):
@@ -51,7 +67,7 @@ class ReviewTab(Tab):
             if self.checklist.edited:
                 self._write_checklist(self.folder)
             sitting = Sitting(self.folder, get(self.rater, "text"), role, blind=self.blind.isChecked())
-            criteria = self.folder.checklist() or ()
+            checklists = self.folder.checklists_of({key.plane for key in sitting.clips})
         except (UsqgError, OSError) as error:
             self.notice.warn(f"Cannot start: {error}")
             return
@@ -59,7 +75,7 @@ class ReviewTab(Tab):
         self._setup.setVisible(False)
         self.page.widget.setVisible(True)
         self.workspace.set_blind(sitting.blind)
-        self.page.begin(sitting, criteria)
+        self.page.begin(sitting, checklists)
 
     def stop(self) -> None:
         sitting = self.page.sitting
@@ -98,13 +114,14 @@ class ReviewTab(Tab):
         self.source.on_chosen(lambda: self.open(self.source.path) if self.source.path else None)
         self.sample, self.max_flagged, self.seed = _spin(DEFAULT_SAMPLE), _spin(0), _spin(0)
         self.max_flagged.setSpecialValueText("all")
+        self.selection = combo(list(_SELECTIONS.values()))
         self.build_button = button("Queue the folder", self._build, "Ratings already given are kept")
         self.recording_button = button("Queue the open recording", self._queue_recording, "Score it first")
         self.find_button = button("Find moved recordings…", self._find)
         draws = row(self.max_flagged, qt.QLabel("Unflagged"), self.sample, qt.QLabel("Seed"), self.seed)
         return group(
             "Queue",
-            form(("Folder", self.source.widget), ("Flagged", draws)),
+            form(("Folder", self.source.widget), ("Clips", self.selection), ("Flagged", draws)),
             row(self.build_button, self.recording_button),
             self.bar.widget,
             row(self.summary, self.find_button),
@@ -145,16 +162,18 @@ class ReviewTab(Tab):
         self.bar.notice.say("")
         if folder is not None:
             try:
-                queue, criteria = folder.queue(), folder.checklist() or ()
+                queue = folder.queue()
+                checklists = folder.checklists_of(queue.planes)
             except (UsqgError, OSError) as error:
                 self.bar.notice.warn(str(error))
             else:
                 self.folder = folder
                 self.workspace.settings.set(_SETTING, str(folder.path))
                 self.summary.setText(f"{len(queue.clips)} clips in {Path(*folder.path.parts[-2:])}")
-                self.checklist.show(criteria)
+                self.checklist.show(checklists)
                 # Building the queue again, with these untouched, draws as before.
                 self.seed.setValue(queue.seed)
+                self.selection.setCurrentIndex(list(_SELECTIONS).index(queue.selection))
                 self.max_flagged.setValue(queue.count(True) if queue.count(True) < queue.flagged_total else 0)
                 if queue.count(False) < queue.unflagged_total or queue.count(False) > get(self.sample, "value"):
                     self.sample.setValue(queue.count(False))
@@ -168,7 +187,12 @@ class ReviewTab(Tab):
         self.rater.selectAll()  # The next person types over it.
 
     def _settings(self) -> QueueSettings:
-        return QueueSettings(get(self.sample, "value"), get(self.max_flagged, "value") or None, get(self.seed, "value"))
+        return QueueSettings(
+            sample=get(self.sample, "value"),
+            max_flagged=get(self.max_flagged, "value") or None,
+            seed=get(self.seed, "value"),
+            clips=list(_SELECTIONS)[get(self.selection, "currentIndex")],
+        )
 
     def _build(self) -> None:
         path = self.source.path
@@ -203,8 +227,8 @@ class ReviewTab(Tab):
             self.bar.start("review_find", arguments, on_done=self.bar.notice.say)
 
     def _write_checklist(self, folder: ReviewFolder) -> None:
-        folder.set_checklist(self.checklist.criteria)
-        self.checklist.show(folder.checklist() or ())
+        folder.set_checklists(self.checklist.edited)
+        self.checklist.show(folder.checklists_of(folder.queue().planes))
 
     def _save_checklist(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """Keeps the slice view on a sitting's current clip, with its marks, and with its score unless the sitting is blind."""
 
 import bisect
+from dataclasses import replace
 
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
@@ -120,6 +121,8 @@ class ClipViewing:
             self.player.play(clip.frames, simulated=bool(recording and recording.simulated), complete=clip.settled)
             if not sitting.blind:
                 self._workspace.display.show_score(_score_of(sitting))
+            elif sitting.clip.plane:  # The rater's eyes are on the picture, and the plane changes with each clip.
+                self._workspace.display.show_status(f"Judge as {sitting.clip.plane}")
         self.changed.emit()
 
     def _others(self) -> list[Rating]:
@@ -145,4 +148,5 @@ def _score_of(sitting: Sitting) -> ClipScore | None:
     if part is None:
         return None
     place = (part.first_frame, part.last_frame, part.start_s, part.end_s)
-    return ClipScore("", *place, State.OK, sitting.queue.model, part.anomaly, part.quality, part.flagged)
+    score = ClipScore("", *place, State.OK, sitting.queue.model, part.anomaly, part.quality, part.flagged)
+    return replace(score, plane=sitting.clip.plane, failed=part.failed)

@@ -1,0 +1,16 @@
+"""Frames for the report."""
+
+from contextlib import suppress
+
+from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io.audit_record import AuditedFile
+from USQualityGuidanceLib.io.readers import open_recording
+
+
+def frame_picture(file: AuditedFile, index: int, *, width: int) -> html.Markup:
+    """Empty if the file can no longer be read."""
+    with suppress(InputError):
+        for frame in open_recording(file.path, fps=file.fps).frames(index, index + 1):
+            return html.picture(frame.pixels, f"frame {frame.index}", width=width)
+    return html.Markup()
