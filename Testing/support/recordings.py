@@ -122,10 +122,11 @@ def as_jpeg(frame, subsampling="4:2:2", **options):
     return encoded.getvalue()
 
 
-def _region(spatial_format, data_type, left, top, right, bottom, mm):
+def _region(spatial_format, data_type, left, top, right, bottom, mm, mm_down=None):
     item = Dataset()
     item.RegionSpatialFormat, item.RegionDataType = spatial_format, data_type
     item.RegionLocationMinX0, item.RegionLocationMinY0 = left, top
     item.RegionLocationMaxX1, item.RegionLocationMaxY1 = right, bottom
     item.PhysicalUnitsXDirection, item.PhysicalDeltaX = 3, mm / 10
+    item.PhysicalUnitsYDirection, item.PhysicalDeltaY = 3, (mm_down or mm) / 10
     return item

@@ -32,6 +32,11 @@ def ensure_node(scene: Any, class_name: str, role: str, name: str) -> Any:
     return node
 
 
+def upright(pixel_aspect: float) -> Matrix:
+    """`UPRIGHT`, for pixels that are not square."""
+    return UPRIGHT @ np.diag([pixel_aspect, 1.0, 1.0, 1.0])
+
+
 def in_scene(node: Any) -> bool:
     """False once the node has been deleted, or its scene closed."""
     return node is not None and node.GetScene() is not None and bool(node.GetScene().IsNodePresent(node))

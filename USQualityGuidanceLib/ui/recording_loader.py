@@ -6,6 +6,7 @@ from collections.abc import Callable
 import slicer
 
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Layout
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.pipeline.jobs.reading import Budget
 from USQualityGuidanceLib.pipeline.worker.client import WorkerClient
@@ -14,6 +15,7 @@ from USQualityGuidanceLib.scene.events import Observers
 from USQualityGuidanceLib.scene.stage import Stage
 from USQualityGuidanceLib.scene.storage.catalogue import loaded_recordings
 from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
+from USQualityGuidanceLib.scene.storage.stored_picture import store_layout
 from USQualityGuidanceLib.ui.common.job_bar import JobBar
 
 _COMMIT_EVERY_S = 1.0
@@ -36,10 +38,14 @@ class RecordingLoader:
         """Calls `on_ready` as soon as frame number `frame` is there. Until one frame has come, nothing is changed."""
         info: RecordingInfo
 
-        def take(item: RecordingInfo | Frame) -> None:
+        def take(item: RecordingInfo | Frame | Layout) -> None:
             nonlocal info
             if isinstance(item, RecordingInfo):
                 info, self._part = item, self.budget.part(item, frame)
+                return
+            if isinstance(item, Layout):
+                if self._filling is not None and self._filling.present:
+                    store_layout(self._filling.record, item)
                 return
             if self._filling is None:
                 self._make_room(len(self._part) * info.width * info.height, into)

@@ -5,9 +5,13 @@ from typing import Any
 import slicer
 
 from USQualityGuidanceLib.core.errors import UsqgError
+from USQualityGuidanceLib.core.layout import NOTHING_STATED
+from USQualityGuidanceLib.io.overruled import overruled
 from USQualityGuidanceLib.scene.events import Observers
+from USQualityGuidanceLib.scene.storage import catalogue
 from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
 from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording, image_sequences
+from USQualityGuidanceLib.scene.storage.stored_picture import load_layout
 from USQualityGuidanceLib.ui.common.qt import choose_path, connect, get, qt, timer
 from USQualityGuidanceLib.ui.common.widgets import (
     Notice,
@@ -20,6 +24,7 @@ from USQualityGuidanceLib.ui.common.widgets import (
     rate_field,
     row,
 )
+from USQualityGuidanceLib.ui.picture_fields import PictureFields
 from USQualityGuidanceLib.ui.workspace import Workspace
 
 _MOST_PROBLEMS = 3
@@ -38,11 +43,17 @@ class RecordingPicker:
         self.fps = rate_field()
         self.config = PathField("PLUS configuration", pattern="PLUS configuration (*.xml)", hint="none")
         self.apply_button = button("Apply", self._apply, "Opens the recording again with these settings")
-        self._options = form(("Frame rate", row(self.fps, self.apply_button)), ("PLUS config", self.config.widget))
+        self.picture = PictureFields(workspace)
+        self._options = form(
+            ("Frame rate", self.fps),
+            ("PLUS config", self.config.widget),
+            *self.picture.rows,
+            ("", row(None, self.apply_button)),
+        )
         self._options.setVisible(False)
         self._more = qt.QPushButton("Options")
         self._more.setCheckable(True)
-        self._more.setToolTip("A frame rate for a recording with no timing, and the calibration of a tracked one")
+        self._more.setToolTip("A frame rate, the calibration of a tracked probe, and the picture's crop and flip")
         connect(self._more.toggled, lambda: self._options.setVisible(self._more.isChecked()))
 
         head = row(button("Open…", self._browse, "Opens a recording"), self.choices, self._more)
@@ -60,6 +71,7 @@ class RecordingPicker:
     def close(self) -> None:
         self._observers.clear()
         self._relist.stop()
+        self.picture.outline.forget()
 
     def _browse(self) -> None:
         file = self._workspace.file
@@ -80,9 +92,21 @@ class RecordingPicker:
     def _apply(self) -> None:
         workspace, fps = self._workspace, get(self.fps, "value") or None
         recording = workspace.recording
+        if recording is None:
+            return
+        try:
+            crop, flip = self.picture.chosen()
+            overruled(recording, crop, flip)
+        except UsqgError as error:
+            self.problems.warn(str(error))
+            return
         if isinstance(recording, LoadedRecording) and recording.origin is not None:
-            workspace.open(recording.origin.path, fps=fps, config=self.config.path, frame=workspace.frame or 0)
-        elif recording is not None:
+            path, frame = recording.origin.path, workspace.frame or 0
+            workspace.open(path, fps=fps, config=self.config.path, crop=crop, flip=flip, frame=frame)
+        else:
+            if (crop, flip) != (recording.stated.crop and str(recording.stated.crop), recording.stated.flip):
+                catalogue.overrule(recording.sequence, crop, flip)
+                workspace.set_scores(())
             workspace.choose(recording.sequence, fps=fps)
 
     def _list_sequences(self) -> None:
@@ -103,7 +127,9 @@ class RecordingPicker:
         self.fps.setValue(origin.fps or 0 if origin else 0)
         self.config.set(origin.config if origin else None)
         self.apply_button.setEnabled(recording is not None)
-        given = origin is not None and bool(origin.fps or origin.config)
+        stated = NOTHING_STATED if recording is None else recording.stated
+        self.picture.show(stated)
+        given = bool(stated.crop or stated.flip) or (origin is not None and bool(origin.fps or origin.config))
         self._more.setChecked(given or (recording is not None and _untimed(recording)))
         self._list_sequences()
         self._describe()
@@ -119,6 +145,10 @@ class RecordingPicker:
         facts += ["a still" if info.frames == 1 else f"{info.frames:,} frames", f"{info.width} x {info.height}"]
         facts += [f"{info.duration_s:.1f} s"] if info.duration_s else []
         facts += [f"{info.tracked_frames:,} tracked" if info.tracked_frames else "untracked"]
+        layout = load_layout(recording.record) if isinstance(recording, LoadedRecording) else None
+        self.picture.show_box(recording.stated.crop if layout is None else layout.box)
+        if layout is not None and layout.describe():
+            facts.append(layout.describe())
         self.summary.setText("  ·  ".join(facts))
         problems = [problem for problem in info.problems if not (_untimed(recording) and "no timing" in problem)]
         notes = [problem[:1].upper() + problem[1:].rstrip(".") + "." for problem in problems[:_MOST_PROBLEMS]]

@@ -8,6 +8,7 @@ from typing import Any
 import slicer
 import vtk
 
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.pipeline.worker.client import WorkerClient
@@ -108,11 +109,13 @@ class Workspace:
         *,
         fps: float | None = None,
         config: AnyPath | None = None,
+        crop: str | None = None,
+        flip: Flip | None = None,
         frame: int = 0,
         then: Callable[[], None] = lambda: None,
     ) -> None:
         """Returns at once. `recording_changed` and `then` follow, or `loader.bar` says why not."""
-        source = FileSource(str(Path(path).resolve()), fps, str(Path(config).resolve()) if config else None)
+        source = FileSource(str(Path(path).resolve()), fps, str(Path(config).resolve()) if config else None, crop, flip)
         self.loader.stop()
         self._settle.stop()
         loaded = catalogue.loaded_recordings(self.stage)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Flip
+from USQualityGuidanceLib.io.overruled import overruled
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.pipeline.worker.context import JobContext
 
@@ -17,11 +19,13 @@ class FileSource:
     path: str
     fps: float | None = None
     config: str | None = None
+    crop: str | None = None
+    flip: Flip | None = None
 
     def open(self, context: JobContext) -> Recording:
         from USQualityGuidanceLib.io.readers import open_recording
 
-        return open_recording(self.path, fps=self.fps, config=self.config)
+        return overruled(open_recording(self.path, fps=self.fps, config=self.config), self.crop, self.flip)
 
 
 @dataclass(frozen=True)

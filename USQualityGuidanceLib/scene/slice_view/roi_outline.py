@@ -15,8 +15,8 @@ _CURVE = "vtkMRMLMarkupsClosedCurveNode"
 
 
 class RoiOutline:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, role: str = "roi", name: str = "Region of interest") -> None:
+        self._stage, self._role, self._name = stage, role, name
         self._observers = Observers()
         self._shown: Roi | None = None
         self.node: Any = None
@@ -33,7 +33,7 @@ class RoiOutline:
         self.node.SetDisplayVisibility(True)
 
     def hide(self) -> None:
-        for node in [self.node] if in_scene(self.node) else find_nodes(self._stage.scene, _CURVE, "roi"):
+        for node in [self.node] if in_scene(self.node) else find_nodes(self._stage.scene, _CURVE, self._role):
             node.SetDisplayVisibility(False)
 
     def points(self) -> tuple[tuple[float, float], ...]:
@@ -63,7 +63,7 @@ class RoiOutline:
     def _make_node(self) -> None:
         self._observers.clear()
         self._shown = None
-        self.node = ensure_node(self._stage.scene, _CURVE, "roi", "Region of interest")
+        self.node = ensure_node(self._stage.scene, _CURVE, self._role, self._name)
         self.node.CreateDefaultDisplayNodes()
         display = self.node.GetDisplayNode()
         display.SetSelectedColor(unit(SKY))

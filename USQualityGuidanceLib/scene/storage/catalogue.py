@@ -1,12 +1,15 @@
 """Which recordings a scene holds, and the record that each has."""
 
+from dataclasses import replace
 from typing import Any
 
+from USQualityGuidanceLib.core.layout import Box, Flip
 from USQualityGuidanceLib.scene.nodes import find_nodes, in_scene
 from USQualityGuidanceLib.scene.stage import Stage
 from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording, new_record
 from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording
 from USQualityGuidanceLib.scene.storage.settings import PARAMETER_NODE, read_value, write_value
+from USQualityGuidanceLib.scene.storage.stored_picture import load_stated, store_stated
 
 
 def records(scene: Any) -> list[Any]:
@@ -40,7 +43,15 @@ def recording_of(stage: Stage, sequence: Any, fps: float | None = None) -> Seque
     logic.UpdateProxyNodesFromSequences(browser)
     if fps:
         write_value(record, "fps", fps)
-    return SequenceRecording(sequence, browser, read_value(record, "fps"))
+    recording = SequenceRecording(sequence, browser, read_value(record, "fps"))
+    recording.stated = load_stated(record)
+    return recording
+
+
+def overrule(sequence: Any, crop: str | None, flip: Flip | None) -> None:
+    """Remembers the user's crop and flip for a sequence, which takes them when it is next opened."""
+    record = record_of(sequence)
+    store_stated(record, replace(load_stated(record), crop=Box.parse(crop) if crop else None, flip=flip))
 
 
 def mark_open(sequence: Any) -> None:

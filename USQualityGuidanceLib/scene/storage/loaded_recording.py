@@ -17,17 +17,18 @@ from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.pipeline.worker.source import FileSource
 from USQualityGuidanceLib.scene.nodes import (
     ROLE,
-    UPRIGHT,
     remove_nodes,
     set_pixels,
     show_as_grey,
     to_parent,
     to_vtk,
+    upright,
     with_thickness,
 )
 from USQualityGuidanceLib.scene.stage import Stage
 from USQualityGuidanceLib.scene.storage.sequence_recording import SequenceRecording
 from USQualityGuidanceLib.scene.storage.settings import PARAMETER_NODE, read_value, write_value
+from USQualityGuidanceLib.scene.storage.stored_picture import load_stated, store_stated
 
 _CLOSEST_INDICES = 0.002
 """Slicer takes index values that are closer than 0.001 for the same item."""
@@ -66,6 +67,7 @@ class LoadedRecording(SequenceRecording):
         info = read_value(record, "info")
         self.info = RecordingInfo(**{**info, "problems": tuple(info["problems"])})
         self.numbers, self.times_s, self._is_tracked, self._is_doppler = read_value(record, "held", [[], [], [], []])
+        self.stated = load_stated(record)
         self._last_pose: Matrix = np.eye(4)
         self._batch: list[tuple[Any, int]] = []
 
@@ -132,6 +134,9 @@ class LoadedRecording(SequenceRecording):
         """The views hear of new frames only at `commit`, or they would be drawn again for each."""
         if not self._batch:
             self._batch = [(sequence, sequence.StartModify()) for sequence in self._sequences()]
+        if frame.stated != self.stated:
+            self.stated = frame.stated
+            store_stated(self.record, frame.stated)
         value = frame.index if frame.time_s is None else frame.time_s
         if self.numbers:
             value = max(value, float(self.sequence.GetNthIndexValue(len(self.numbers) - 1)) + _CLOSEST_INDICES)
@@ -140,7 +145,7 @@ class LoadedRecording(SequenceRecording):
         set_pixels(image, frame.pixels)
         pose = None if frame.image_to_reference is None else with_thickness(frame.image_to_reference)
         if self._poses is None:
-            image.SetIJKToRASMatrix(to_vtk(UPRIGHT))
+            image.SetIJKToRASMatrix(to_vtk(upright(frame.stated.pixel_aspect)))
         else:
             # While the tool is lost the image stays where it last was; `_is_tracked` says that this is no pose.
             self._last_pose = self._last_pose if pose is None else pose

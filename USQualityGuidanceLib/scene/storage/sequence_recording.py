@@ -11,6 +11,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import NOTHING_STATED, Stated
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
@@ -37,6 +38,7 @@ class SequenceRecording(Recording):
     numbers: Sequence[int]
     """The frame number of each item."""
     times_s: Sequence[float | None]
+    stated: Stated = NOTHING_STATED
     _left_out: Container[int] = ()
     """Items whose own time is wild. `times_s` gives them a neighbour's."""
 
@@ -100,7 +102,7 @@ class SequenceRecording(Recording):
             if not self.present or numbers is not self.numbers or self.sequence.GetNumberOfDataNodes() != len(numbers):
                 raise InputError(self.info.source, "the sequence changed while it was being read")
             if item not in self._left_out:
-                yield self._frame(item)
+                yield replace(self._frame(item), stated=self.stated)
 
     @cached_property
     def _window(self) -> Window:
