@@ -58,8 +58,8 @@ class Scans:
 
     def any(self, rng: Generator) -> Scan:
         still = pick(rng, self._stills)
-        kinds = ("still", "zoomed", "fan", "turned", "shrunken", "simulated", "limb", "wires")
-        match rng.choice(kinds, p=(0.44, 0.08, 0.17, 0.06, 0.03, 0.12, 0.09, 0.01)):
+        kinds = ("still", "zoomed", "fan", "turned", "shrunken", "simulated", "limb", "texture", "wires")
+        match rng.choice(kinds, p=(0.45, 0.08, 0.15, 0.06, 0.03, 0.11, 0.08, 0.03, 0.01)):
             case "still":
                 scan = Scan(still)
             case "zoomed":
@@ -74,6 +74,8 @@ class Scans:
                 scan = pick(rng, self._simulated)
             case "limb":
                 scan = Scan(_limb(rng), shows_top=False)
+            case "texture":
+                scan = Scan(_texture(rng), shows_top=False)
             case _:
                 scan = Scan(_wires(rng), shows_top=False)
         return Scan(_restyled(rng, scan.pixels), scan.shows_top)
@@ -150,6 +152,17 @@ def _limb(rng: Generator) -> GreyImage:
     echo += rng.uniform(0, 1.5) * np.exp(-rows / rng.uniform(2, 12))
     speckle = 1 + rng.uniform(0.1, 0.45) * smooth_noise(rng, shape, rng.uniform(70, 200), rng.uniform(25, 90))
     return as_bytes(rng.uniform(45, 150) * echo * speckle)
+
+
+def _texture(rng: Generator) -> GreyImage:
+    """No anatomy, and no menu either, as of a uniform phantom. Such a picture is for the quality model to judge."""
+    shape, cells = (200, round(200 * log_uniform(rng, 0.9, 1.6))), log_uniform(rng, 3, 200)
+    grain = smooth_noise(rng, shape, cells, cells * log_uniform(rng, 0.5, 1.5))
+    pixels = as_bytes(rng.uniform(30, 150) + log_uniform(rng, 4, 70) * grain)
+    if rng.random() < 0.4:
+        block = Box(0, 0, round(shape[1] * rng.uniform(0.1, 0.3)), round(shape[0] * rng.uniform(0.1, 0.3)))
+        pixels[block.slices] = rng.integers(200, 256)
+    return pixels[:: pick(rng, (1, -1))]
 
 
 def _wires(rng: Generator) -> GreyImage:
