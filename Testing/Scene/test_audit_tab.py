@@ -63,3 +63,7 @@ def test_the_checklist_puts_gaps_first_and_a_click_shows_the_best_capture(panel,
     assert panel.workspace.showing
     assert table.isVisible()
     assert "too dark or too bright" in tab.checklist.about.text()
+    QTest.keyClick(table, Qt.Key_Left)
+    table.cellClicked.emit(0, 1)
+    assert not panel.workspace.showing
+    assert tab.checklist.about.text() == "gap, abdomen: missing."

@@ -8,7 +8,7 @@ from support.recordings import frame_fields, moving_frames, write_mha
 from USQualityGuidanceLib import audit
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io import charts
 
 MARKUP = "<img src=x onerror=document.title=1>"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -100,5 +100,5 @@ def test_one_flag_in_an_hour_still_shows_on_a_small_timeline():
         ClipScore("a", 0, 0, step / 2, step / 2 + 2, State.OK, "m", 0.0, 50 + step % 40, flagged=step == 3601)
         for step in range(7200)
     ]
-    drawn = html.timeline(clips, width=200, height=30, axes=False)
+    drawn = charts.timeline(clips, width=200, height=30, axes=False)
     assert re.search(r'd="M100 0h1v\d+H100z" class="flagged"', drawn) and len(drawn) < 6000

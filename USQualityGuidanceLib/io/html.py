@@ -4,26 +4,20 @@ import base64
 import hashlib
 import html
 import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.files import replacing
-from USQualityGuidanceLib.core.results import ClipScore
-from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.html_assets import SCRIPT, STYLE
 
 type Facets = Mapping[str, Sequence[str]]
 """By filter, the choices under which a part of the page stays on show. Filters not named leave it alone."""
-
-_KINDS = ("unscored", "scored", "flagged")
 
 
 class Markup(str):
@@ -65,8 +59,8 @@ def warnings(texts: Iterable[str]) -> Markup:
     return join(tag("p", text, class_="warning") for text in texts)
 
 
-def section(title: str, *body: object) -> Markup:
-    return join([tag("h2", title), *body])
+def section(title: str, *body: object, anchor: str = "") -> Markup:
+    return join([tag("h2", title, **({"id": anchor} if anchor else {})), *body])
 
 
 def facets(own: Facets | None) -> dict[str, str]:
@@ -74,8 +68,8 @@ def facets(own: Facets | None) -> dict[str, str]:
     return {"data_facets": json.dumps(own, ensure_ascii=False, separators=(",", ":"))} if own else {}
 
 
-def filters(choices: Mapping[str, Sequence[str]], search: str) -> Markup:
-    """A list for each facet that has a choice to make, and a text field for the facet `search`."""
+def filters(choices: Mapping[str, Sequence[str]], search: str, links: Mapping[str, str]) -> Markup:
+    """A list for each facet that has a choice to make, a text field for the facet `search`, and links to anchors."""
 
     def choice(name: str, values: Sequence[str]) -> Markup:
         options = (tag("option", value or "all", value=value) for value in ("", *values))
@@ -83,7 +77,8 @@ def filters(choices: Mapping[str, Sequence[str]], search: str) -> Markup:
 
     lists = (choice(name, values) for name, values in choices.items() if len(values) > 1)
     field = Markup(f'<input type="search" name="{escape(search)}">')
-    return tag("div", *lists, tag("label", f"{search.capitalize()} ", field), class_="filters")
+    jumps = tag("nav", *(tag("a", words, href=f"#{anchor}") for words, anchor in links.items()))
+    return tag("div", *lists, tag("label", f"{search.capitalize()} ", field), jumps, class_="filters")
 
 
 def number(value: float | None, layout: str = "{:,.0f}") -> Number:
@@ -142,57 +137,6 @@ def picture(pixels: NDArray[np.uint8], description: str, *, width: int = 480) ->
     image.save(encoded, "JPEG", quality=85)
     data = base64.b64encode(encoded.getvalue()).decode()
     return Markup(f'<img alt="{html.escape(description)}" src="data:image/jpeg;base64,{data}">')
-
-
-def timeline(clips: Iterable[ClipScore], *, width: int = 900, height: int = 120, axes: bool = True) -> Markup:
-    """Quality over time; empty without timed clips. Where clips share a pixel, the worst shows."""
-    timed = [(clip.start_s, clip.end_s, clip) for clip in clips if clip.start_s is not None and clip.end_s is not None]
-    if not timed:
-        return Markup()
-    total_s = max(max(end_s for _, end_s, _ in timed), 1e-3)
-    kinds, heights = np.full(width, -1), np.zeros(width, int)
-    previous_s = 0.0
-    for start_s, end_s, clip in sorted(timed, key=lambda item: item[1]):
-        # Clips overlap, so each is drawn over the time that it adds.
-        left = min(int(max(start_s, previous_s) / total_s * width), width - 1)
-        span = slice(left, max(left + 1, math.floor(end_s / total_s * width)))
-        previous_s = end_s
-        kind = 0 if clip.state is not State.OK else 2 if clip.flagged else 1
-        bar = (max(3, height // 8), max(1, round((clip.quality or 0) / 100 * height)), height)[kind]
-        worse = (kind > kinds[span]) | ((kind == kinds[span]) & (bar < heights[span]))
-        kinds[span][worse], heights[span][worse] = kind, bar
-    edges = [0, *(np.flatnonzero((np.diff(kinds) != 0) | (np.diff(heights) != 0)) + 1).tolist(), width]
-    outlines = ["", "", ""]
-    # A flag is a band along the top, so place tells it from a score as colour does. It keeps clear of a scale.
-    flag = (-14, 10) if axes else (0, height // 3)
-    for left, right in pairwise(edges):
-        if kinds[left] >= 0:
-            top, bar = flag if kinds[left] == 2 else (height - heights[left], heights[left])
-            outlines[kinds[left]] += f"M{left} {top}h{right - left}v{bar}H{left}z"
-    parts = [tag("rect", width=width, height=height, class_="plot")]
-    parts += [tag("path", d=outline, class_=name) for name, outline in zip(_KINDS, outlines, strict=True) if outline]
-    box = (0, 0, width, height)
-    if axes:
-        box = (-30, -16, width + 60, height + 36)
-        parts += [tag("text", q, x=-5, y=height - q * height // 100 + 4, text_anchor="end") for q in (0, 50, 100)]
-        parts += [
-            tag("text", clock(total_s * tick / 4), x=width * tick // 4, y=height + 15, text_anchor="middle")
-            for tick in range(5)
-        ]
-    about = f"Quality over {clock(total_s)}"
-    return tag(
-        "svg", tag("title", about), *parts, viewBox=" ".join(map(str, box)), width=box[2], height=box[3], role="img"
-    )
-
-
-def timeline_legend() -> Markup:
-    return legend({"scored": "quality, 0-100", "flagged": "flagged", "unscored": "not scored"})
-
-
-def legend(meanings: Mapping[str, str]) -> Markup:
-    """By the class that colours it."""
-    squares = (tag("svg", tag("rect", width=10, height=10, class_=kind), width=14, height=12) for kind in meanings)
-    return note(*(join([square, words, "\u2003"]) for square, words in zip(squares, meanings.values(), strict=True)))
 
 
 def page(title: str, *body: object) -> str:

@@ -18,9 +18,11 @@ svg{vertical-align:middle}svg text{font-size:11px;fill:#57606a}img{max-width:100
 .plot{fill:#f3f5f7}.scored{fill:#0072b2}.flagged{fill:#d55e00}.unscored{fill:#9aa3ad}
 .good{fill:#0072b2}.doubtful{fill:#e69f00}.missing{fill:#9c2a00}.span{stroke:#57606a;stroke-width:2}.dot{fill:#1c2128}
 [hidden]{display:none!important}h2{font-size:1.3em}h3{font-size:1em;margin:1.4em 0 .4em}a{color:#0b5f96}
-.wide{overflow-x:auto}.wide th{position:static}small{display:block;color:#57606a}tr:has(:target){background:#fff4d6}
+.wide{overflow-x:auto}.wide th{position:static}.wide td{vertical-align:top}
+small{display:block;color:#57606a}tr:has(:target){background:#fff4d6}
 .filters{display:flex;flex-wrap:wrap;gap:.4em 1.1em;position:sticky;top:0;z-index:1;background:#fff;padding:.6em 0;
-border-bottom:1px solid #dde1e6}.filters select{max-width:13em}.filters~table th{top:2.7em}
+border-bottom:1px solid #dde1e6}.filters nav{margin-left:auto;display:flex;gap:1em}
+.filters select{max-width:13em}.filters~table th{top:2.7em}
 :target{scroll-margin-top:8em}
 .rate{display:block;padding:.1em .4em;border-radius:4px;white-space:nowrap}.rate svg{display:block}
 .rate.high{background:#fde3d3;font-weight:bold}.rate.high .dot{fill:#9c2a00}

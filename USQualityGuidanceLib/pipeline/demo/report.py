@@ -12,7 +12,7 @@ from PIL import Image
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.results import FLAG_MEANING, GazeMap
 from USQualityGuidanceLib.core.types import GreyImage, Points
-from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io import charts, html
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.pipeline.demo.path_picture import VIEWS, draw_path
 from USQualityGuidanceLib.pipeline.demo.result import MOVING_PHASES, DemoResult
@@ -46,10 +46,8 @@ def write_report(result: DemoResult, fit: FitReport, views: Sequence[Path]) -> N
     html.write_page(
         result.folder / REPORT,
         "A simulated scan, scored and guided",
-        html.tag(
-            "p",
-            "All of this is simulated. It shows how the product works, not how accurate it is on real scans.",
-            class_="warning",
+        html.warnings(
+            ["All of this is simulated. It shows how the product works, not how accurate it is on real scans."]
         ),
         html.tag(
             "p",
@@ -58,28 +56,22 @@ def write_report(result: DemoResult, fit: FitReport, views: Sequence[Path]) -> N
         html.figures(headline),
         html.tag("h2", "Quality"),
         _quality_chart(result),
-        html.tag(
-            "p",
+        html.note(
             f"The model was fitted just now on {fit.clips} good clips of {fit.subjects} phantoms, this one "
             "among them, so it scores higher than a new one would. Quality is a percentile among held-out good clips. "
-            f'Orange is flagged: "{FLAG_MEANING}".',
-            class_="note",
+            f'Orange is flagged: "{FLAG_MEANING}".'
         ),
         html.tag("h2", "Distance from the target plane"),
         _distance_chart(result),
-        html.tag(
-            "p",
+        html.note(
             "Mean distance of the image's corners from the target's, in mm. Blue is estimated from the images, with "
-            "landmarks of this same phantom; dashed is the truth.",
-            class_="note",
+            "landmarks of this same phantom; dashed is the truth."
         ),
         html.tag("h2", "The probe's path"),
         html.tag("p", *(html.picture(draw_path(result, view), view.name, width=520) for view in VIEWS)),
-        html.tag(
-            "p",
+        html.note(
             "Blue: the probe's path as found from the images, and the image where it ends. Dark: the true path. "
-            "Purple: the target plane.",
-            class_="note",
+            "Purple: the target plane."
         ),
         html.tag("h2", "Three moments"),
         _moments(result),
@@ -104,7 +96,7 @@ def _moments(result: DemoResult) -> html.Markup:
                 html.tag("p", "No pose" if directions is None else directions.words, style="max-width:340px"),
             )
         )
-    legend = html.tag("p", f"Blue: the region that is scored. Orange: {label}.", class_="note")
+    legend = html.note(f"Blue: the region that is scored. Orange: {label}.")
     return html.join([html.tag("div", *cards, class_="figures"), legend])
 
 
@@ -149,13 +141,10 @@ def _curve(points: Points, **style: object) -> html.Markup:
 
 def _chart(result: DemoResult, title: str, top: int, *marks: html.Markup) -> html.Markup:
     """The scan's phases run along the bottom."""
-    truth, parts = result.truth, [html.tag("rect", width=_WIDTH, height=_HEIGHT, class_="plot")]
+    truth, parts = result.truth, []
     for phase in Phase:
         time_s = truth.times_s[truth.phases.index(phase)]
         x = round(time_s / truth.times_s[-1] * _WIDTH)
         parts.append(html.tag("path", d=f"M{x} 0v{_HEIGHT + 20}", stroke="#c4cad1"))
         parts.append(html.tag("text", f"{html.clock(time_s)}: {phase}", x=x + 4, y=_HEIGHT + 18))
-    parts += [html.tag("text", top * n // 2, x=-5, y=_HEIGHT * (2 - n) // 2 + 4, text_anchor="end") for n in range(3)]
-    width, height = _WIDTH + 60, _HEIGHT + 32
-    box = {"viewBox": f"-30 -8 {width} {height}", "width": width, "height": height}
-    return html.tag("svg", html.tag("title", title), *parts, *marks, role="img", **box)
+    return charts.plot(title, _WIDTH, _HEIGHT, *parts, *marks, top=top)

@@ -9,7 +9,7 @@ import numpy as np
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.results import FLAG_MEANING, ClipScore
 from USQualityGuidanceLib.core.types import AnyPath
-from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io import charts, html
 from USQualityGuidanceLib.io.html import Markup, tag
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, SCORES, LiveSummary, read_summary
 from USQualityGuidanceLib.io.readers import open_recording
@@ -28,11 +28,11 @@ def debrief(folder: AnyPath, *, frames: bool = False) -> Path:
     html.write_page(
         folder / DEBRIEF,
         "Scan debrief",
-        *(tag("p", warning, class_="warning") for warning in _warnings(summary)),
+        html.warnings(_warnings(summary)),
         *_headline(summary, scored, best),
         tag("h2", "Quality over time"),
-        *([html.timeline(clips), html.timeline_legend()] if clips else [tag("p", "No clip was scored.")]),
-        tag("p", f"Model: {summary.model}. Flagged means {FLAG_MEANING}.", class_="note"),
+        *([charts.timeline(clips), charts.timeline_legend()] if clips else [tag("p", "No clip was scored.")]),
+        html.note(f"Model: {summary.model}. Flagged means {FLAG_MEANING}."),
         *(_best_clip(folder, best, frames or best.simulated) if best else ()),
         tag("h2", "The stream"),
         _stream(summary),
@@ -78,7 +78,7 @@ def _headline(summary: LiveSummary, scored: list[ClipScore], best: ClipScore | N
             else "With no tracker, the path is estimated from the images, and is rough."
         )
     notes += ["Exam mode: guidance was hidden throughout."] * summary.exam
-    return [html.figures(figures), tag("p", " ".join(notes), class_="note")]
+    return [html.figures(figures), html.note(" ".join(notes))]
 
 
 def _best_clip(folder: Path, best: ClipScore, with_frames: bool) -> list[Markup]:
@@ -90,13 +90,13 @@ def _best_clip(folder: Path, best: ClipScore, with_frames: bool) -> list[Markup]
     parts = [tag("h2", "Best clip"), tag("p", words)]
     if not with_frames:
         hint = "Frames can carry names, so none is in this page. To add them: usqg live --debrief --frames --out FOLDER"
-        return [*parts, tag("p", hint, class_="note")]
+        return [*parts, html.note(hint)]
     try:
         recording = open_recording(folder / best.source)
         indices = np.linspace(first, last, _PICTURES).round().astype(int).tolist()
         shown = [frame for index in indices for frame in recording.frames(index, index + 1)]
     except InputError as error:
-        return [*parts, tag("p", f"Its frames cannot be read: {error.cause}.", class_="warning")]
+        return [*parts, html.warnings([f"Its frames cannot be read: {error.cause}."])]
     pictures = (html.join([html.picture(frame.pixels, f"Frame {frame.index}", width=300), " "]) for frame in shown)
     return [*parts, tag("p", *pictures)]
 

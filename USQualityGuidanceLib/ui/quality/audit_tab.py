@@ -5,7 +5,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
 from USQualityGuidanceLib.io.audit_record import REPORT, Audit, AuditedFile, is_audit, read_audit
-from USQualityGuidanceLib.io.exams import list_exams, summary_of
+from USQualityGuidanceLib.io.exams import ExamPlane, list_exams, summary_of
 from USQualityGuidanceLib.ui.common.job_bar import JobBar
 from USQualityGuidanceLib.ui.common.qt import connect, get, qt
 from USQualityGuidanceLib.ui.common.tab import Tab
@@ -151,10 +151,14 @@ class AuditTab(Tab):
         if file := self._chosen():
             self._open(file, then=lambda: self.workspace.show_tab("Quality"))
 
-    def _show_capture(self, file: AuditedFile, frame: int) -> None:
+    def _show_capture(self, cell: ExamPlane) -> None:
         """In the slice view. The checklist stays in sight, ready for the next click."""
         self._enable()
-        self._open(file, frame)
+        if cell.file and cell.capture:
+            self._open(cell.file, cell.capture.frame)
+        else:  # The last capture must not pass for the missing one.
+            self.workspace.loader.stop()
+            self.workspace.display.show(None)
 
     def _open(self, file: AuditedFile, frame: int = 0, then: Callable[[], object] = lambda: None) -> None:
         workspace, audit = self.workspace, self.audit

@@ -23,9 +23,8 @@ _HINT = ", ".join(f"{sign} {status}" for status, sign in _SIGNS.items()) + ". Cl
 
 
 class ExamChecklist:
-    def __init__(self, on_open: Callable[[AuditedFile, int], Any]) -> None:
-        """`on_open` is given a file and a frame."""
-        self._on_open = on_open
+    def __init__(self, on_chosen: Callable[[ExamPlane], Any]) -> None:
+        self._on_chosen = on_chosen
         self._exams: list[Exam] = []
         self.chosen_file: AuditedFile | None = None
         self.table = table("Exam")
@@ -67,9 +66,8 @@ class ExamChecklist:
             exam = self._exams[number]
             cell = list(exam.planes.values())[place - 1]
             self.about.setText(_describe(exam, cell))
-            if cell.file and cell.capture:
-                self.chosen_file = cell.file
-                self._on_open(cell.file, cell.capture.frame)
+            self.chosen_file = cell.file
+            self._on_chosen(cell)
 
 
 def _item(exam: Exam, cell: ExamPlane) -> Any:

@@ -56,7 +56,7 @@ class Checklist:
         )
         leads = "shows it" if self._with_frames else "opens it, or goes to its row below if a browser cannot show it"
         about = f"The number is the best capture's quality: its percentile among held-out good clips. A click {leads}."
-        return html.section("Exams", html.note(about), table)
+        return html.section("Exams", html.note(about), table, anchor="to-exams")
 
     def _cell(self, cell: ExamPlane) -> html.Number:
         style = f"status {cell.status}"

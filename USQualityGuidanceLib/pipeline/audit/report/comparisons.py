@@ -80,7 +80,9 @@ def rate_of(observations: Sequence[Observation]) -> Rate | None:
 
 
 def commonest_faults(observations: Iterable[Observation]) -> tuple[str, ...]:
-    return tuple(fault for fault, _ in Counter(fault for one in observations for fault in one.faults).most_common())
+    """Those of more than one exam."""
+    counts = Counter(fault for one in observations for fault in one.faults)
+    return tuple(fault for fault, count in counts.most_common() if count > 1)
 
 
 def observe(exams: Iterable[Exam], plane: str, measure: Measure, label: str | None = None) -> list[Observation]:

@@ -37,7 +37,11 @@ class Report:
             html.warnings(self._warnings(audit, counted, names_planes)),
             html.figures(_headline(audit, counted, names_planes)),
             by_plane(counted, audit.planes, names_planes),
-            html.filters(choices | {"gap": gap_choices(audit.planes)}, search="name"),
+            html.filters(
+                choices | {"gap": gap_choices(audit.planes)},
+                "name",
+                {"Exams": "to-exams", "Recordings": "to-recordings"},
+            ),
             *(by_label(counted, audit.planes, measures, label, choices[label]) for label in LABELS),
             Checklist(audit, self._home, self._with_frames).section(exams),
             self._recordings.section(audit, exams),
@@ -80,7 +84,7 @@ def _headline(audit: Audit, exams: Sequence[Exam], names_planes: bool) -> list[t
     figures += [("files", f"{len(audit.files):,}"), ("clips scored", f"{scored:,}")]
     figures.append(("clips flagged", part(flagged, scored)))
     if_any = {
-        "clips not scored": sum(file.clips for file in files) - scored,
+        "other views, or not scored": sum(file.clips for file in files) - scored,
         "unreadable files": len(audit.failed),
         "duplicates, counted once": len(audit.files) - len(audit.distinct),
     }

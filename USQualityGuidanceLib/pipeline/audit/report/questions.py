@@ -50,13 +50,13 @@ def by_plane(exams: Sequence[Exam], planes: Sequence[str], names_planes: bool) -
         f" {unjudged:,} exam(s) with a file that could not be judged are left out of the shares that lack a plane."
     )
     faults = {fault for exam in exams for file in exam.files for own in file.captures for fault in own.failed}
-    glossary = "; ".join(f"{name}, {meaning}" for name, meaning in CRITERIA.items() if name in faults)
+    glossary = [html.join([html.tag("b", name), f": {words}. "]) for name, words in CRITERIA.items() if name in faults]
     return html.section(
         "Which planes go missing?" if names_planes else "How many exams have the plane?",
         html.tag("div", html.table(columns, rows, id="planes"), class_="wide"),
-        html.legend(meanings),
+        charts.legend(meanings),
         html.note(_HOW_TO_READ, left_out if unjudged else ""),
-        html.note(f"Faults: {glossary}.") if glossary else None,
+        html.note(*glossary) if glossary else None,
     )
 
 
@@ -126,7 +126,7 @@ def _finding(one: Comparison, label: str) -> html.Markup:
     rival = RIVAL_CAUSE[label]
     causes = {
         Rival.ABSENT: "",
-        Rival.HOLDS: f"It holds with the same {rival}, which points to the {label}.",
+        Rival.HOLDS: f"The difference remains with the same {rival}, which points to the {label}.",
         Rival.FADES: f"It may be the {rival} instead: with the same {rival}, the difference is not clear.",
         Rival.INSEPARABLE: f"It may as well be the {rival}: no {rival} is shared with the other {label}s.",
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io import charts, html
 from USQualityGuidanceLib.io.audit_record import Audit, AuditedFile
 from USQualityGuidanceLib.io.exams import LABELS, Exam
 from USQualityGuidanceLib.pipeline.audit.report.checklist import anchor_of, gaps_of
@@ -28,7 +28,7 @@ class Recordings:
         self._lines: list[_Line] = []
 
     def add(self, file: AuditedFile, clips: Sequence[ClipScore]) -> None:
-        timeline = html.timeline(clips, width=180, height=30, axes=False)
+        timeline = charts.timeline(clips, width=180, height=30, axes=False)
         picture = _worst_picture(file, clips) if self._with_frames else html.Markup()
         self._lines.append(_Line(_notes(file, clips), timeline, picture))
 
@@ -58,9 +58,10 @@ class Recordings:
         row_facets = [_facets(file, gaps[file.exam or ""]) for file in files]
         return html.section(
             "Recordings",
-            html.timeline_legend() if "Timeline" in shown else None,
+            charts.timeline_legend() if "Timeline" in shown else None,
             folder and html.note(f"In {folder}"),
             html.table(list(shown), zip(*shown.values(), strict=True), row_facets=row_facets, id="recordings"),
+            anchor="to-recordings",
         )
 
 
