@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 from support.recordings import frame_fields, moving_frames, write_dicom, write_mha
+from support.streams import until
 
 from USQualityGuidanceLib import audit, score
 from USQualityGuidanceLib.cli.main import main
@@ -57,7 +59,7 @@ def assert_scores_match(out, expected):
 
 
 def pool_workers():
-    return [child for child in psutil.Process().children() if "audit.pool" in " ".join(child.cmdline())]
+    return [child for child in psutil.Process().children() if "worker.main" in " ".join(child.cmdline())]
 
 
 def test_a_bad_file_is_one_error_row_and_the_rest_are_scored(archive, tmp_path, capsys):
@@ -202,6 +204,13 @@ def test_the_pool_ends_when_its_parent_is_killed(archive, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, archive, tmp_path / "out"], **pipes) as parent:
         assert parent.stdout.readline().strip() == b"begun"
-        assert len(psutil.Process(parent.pid).children()) == 2
+        workers = psutil.Process(parent.pid).children()
+        assert len(workers) == 2
         parent.kill()
-        parent.communicate(timeout=120)  # The workers share its stderr, which closes only when they have ended.
+
+    def has_ended(worker):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return worker.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    until(lambda: all(map(has_ended, workers)))

@@ -1,12 +1,13 @@
 """What the host and its worker say to each other.
 
-Messages travel over a loopback socket, the one channel that can be polled without blocking on every system.
+Messages travel over a local socket, the one channel that can be polled without blocking on every system.
 Large arrays inside them travel through shared memory instead.
 """
 
 import mmap
 import os
 import pickle
+import socket
 import struct
 import sys
 import tempfile
@@ -48,6 +49,37 @@ class Message:
 
     def value(self) -> Any:
         return pickle.loads(self.payload, buffers=self.buffers)
+
+
+def listen() -> socket.socket:
+    """On Linux, a socket that needs no file and no network, which a container may lack. Elsewhere, loopback."""
+    if sys.platform != "linux":
+        return socket.create_server(("127.0.0.1", 0))
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(f"\0usqg-{uuid.uuid4().hex}")
+    listener.listen()
+    return listener
+
+
+def address_of(listener: socket.socket) -> str | int:
+    """A loopback port, or a Linux socket's name."""
+    address = listener.getsockname()
+    return int(address[1]) if listener.family == socket.AF_INET else str(address.decode())
+
+
+def call(address: str | int) -> socket.socket:
+    if isinstance(address, int):
+        connection = socket.create_connection(("127.0.0.1", address))
+    else:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(address)
+    send_at_once(connection)
+    return connection
+
+
+def send_at_once(connection: socket.socket) -> None:
+    if connection.family == socket.AF_INET:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def new_memory_name() -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import selectors
 import sys
 import time
 from collections import deque
@@ -86,9 +87,18 @@ class WorkerClient:
     """Runs jobs, several at once if need be, in one process that starts with the first of them."""
 
     def __init__(
-        self, python: str = sys.executable, *, jobs: Mapping[str, str] = JOBS, on_busy: Callable[[], None] = _ignore
+        self,
+        python: str = sys.executable,
+        *,
+        jobs: Mapping[str, str] = JOBS,
+        on_busy: Callable[[], None] = _ignore,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
-        """`on_busy` is called when a job starts: `poll` must then be called for as long as `busy` holds."""
+        """`on_busy` is called when a job starts: `poll` must then be called for as long as `busy` holds.
+
+        `environment` adds to the variables that the process inherits.
+        """
+        self._environment = environment or {}
         self._python = python
         self._functions = jobs
         self._on_busy = on_busy
@@ -124,7 +134,7 @@ class WorkerClient:
         if self._process is not None and not self._process.alive:
             self._bury()
         if self._process is None:
-            self._process = WorkerProcess(self._python)
+            self._process = WorkerProcess(self._python, self._environment)
         job = Job(self._process, next(self._numbers), on_item, on_progress, on_done, on_failed, lent)
         self._process.send(Kind.START, job.number, (self._functions[name], dict(arguments or {})))
         self._jobs[job.number] = job
@@ -155,10 +165,10 @@ class WorkerClient:
         elif self._jobs and all(map(_ignores_cancel, self._jobs.values())):
             self.stop()
 
-    def stop(self) -> None:
-        """Cancels every job and ends the process. A later `start` begins a new one."""
+    def stop(self, *, gently: bool = True) -> None:
+        """Ends the process, `gently` giving its jobs time to close their files. A later `start` begins a new one."""
         if self._process is not None:
-            self._process.stop(gently=True)
+            self._process.stop(gently=gently)
             self._end_all(Cancelled("Cancelled."))
 
     def _deliver(self, process: WorkerProcess, message: Message) -> None:
@@ -198,6 +208,17 @@ class WorkerClient:
             job._process = None
         for job in jobs:
             job.on_failed(error)
+
+
+def wait_for_any(clients: Iterable[WorkerClient], timeout_s: float) -> None:
+    """For a host with no timer: sleeps until one of these clients has something for `poll` to do."""
+    with selectors.DefaultSelector() as selector:
+        for client in clients:
+            if client._process is None or client._arrived:
+                return
+            for connection in client._process.sockets:
+                selector.register(connection, selectors.EVENT_READ)
+        selector.select(timeout_s)
 
 
 def _ignores_cancel(job: Job) -> bool:

@@ -20,6 +20,7 @@ from USQualityGuidanceLib.pipeline.worker.channel import (
     Codec,
     Kind,
     Message,
+    call,
     forget_memory_name,
     map_memory,
 )
@@ -92,8 +93,7 @@ def main() -> None:
     launch = json.loads(os.environ.pop(LAUNCH_VARIABLE))
     codec = Codec(map_memory(launch["memory"]), host=False)
     forget_memory_name(launch["memory"])
-    connection = socket.create_connection(("127.0.0.1", launch["port"]))
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection = call(launch["address"])
     connection.sendall(launch["secret"].encode())
     _Worker(connection, codec).serve()
     if sys.platform != "win32":

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,12 @@ from USQualityGuidanceLib.pipeline.worker.channel import (
     Codec,
     Kind,
     Message,
+    address_of,
     forget_memory_name,
+    listen,
     map_memory,
     new_memory_name,
+    send_at_once,
 )
 from USQualityGuidanceLib.pipeline.worker.main import GRACE_S
 
@@ -34,9 +38,9 @@ _MOST_CALLERS = 8
 
 
 class WorkerProcess:
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, environment: Mapping[str, str]) -> None:
         self._secret = secrets.token_hex(32).encode()
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = listen()
         self._listener.setblocking(False)
         self._callers: dict[socket.socket, bytes] = {}
         self._connection: socket.socket | None = None
@@ -47,14 +51,14 @@ class WorkerProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (open for as long as the process runs)
         launch = {
             "root": str(Path(__file__).resolve().parents[3]),
-            "port": self._listener.getsockname()[1],
+            "address": address_of(self._listener),
             "secret": self._secret.decode(),
             "memory": self._memory_name,
         }
         try:
             self._process = subprocess.Popen(
                 [python, "-P", "-c", _BOOTSTRAP],
-                env={**os.environ, LAUNCH_VARIABLE: json.dumps(launch)},
+                env={**os.environ, **environment, LAUNCH_VARIABLE: json.dumps(launch)},
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -72,6 +76,11 @@ class WorkerProcess:
     @property
     def alive(self) -> bool:
         return not self._hung_up and self._process.poll() is None
+
+    @property
+    def sockets(self) -> list[socket.socket]:
+        """Those on which the worker's next word can come."""
+        return [self._listener, *self._callers] if self._connection is None else [self._connection]
 
     def send(self, kind: Kind, job: int, value: Any = None, key: str | None = None) -> None:
         self._unsent += self._codec.encode(kind, job, value, key)
@@ -109,7 +118,7 @@ class WorkerProcess:
         return printed
 
     def _admit_worker(self) -> None:
-        """Any local program could call at the port. Nothing is read from one until it has said the secret."""
+        """Any local program could call at the address. Nothing is read from one until it has said the secret."""
         with contextlib.suppress(OSError):
             caller = self._listener.accept()[0]
             caller.setblocking(False)
@@ -119,7 +128,7 @@ class WorkerProcess:
                 self._callers[caller] += caller.recv(len(self._secret) - len(self._callers[caller]) or 1)
             if secrets.compare_digest(self._callers[caller], self._secret):
                 del self._callers[caller]
-                caller.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                send_at_once(caller)
                 self._connection = caller
                 self._stop_listening()
                 return
