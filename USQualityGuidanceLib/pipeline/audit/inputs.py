@@ -12,6 +12,10 @@ from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.manifest import ManifestRow, is_manifest, read_manifest
 from USQualityGuidanceLib.io.readers import files_of, find_recordings
 
+type Stretch = tuple[int, int | None]
+"""The frames `start <= index < stop`. None is the end."""
+
+WHOLE: tuple[Stretch, ...] = ((0, None),)
 _LABELS = ("subject", "operator", "scanner", "exam", "site", "fps")
 _HEAD_BYTES = 1 << 16
 
@@ -23,6 +27,8 @@ class Entry:
     """Size and modification time of each file of the recording; empty if it cannot be found."""
     unlisted: bool = False
     """Whether there is a manifest, and it lacks this file."""
+    stretches: tuple[Stretch, ...] = WHOLE
+    """The manifest's frame ranges, in order and apart."""
 
     @property
     def size(self) -> int:
@@ -31,7 +37,7 @@ class Entry:
 
 def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float | None) -> list[Entry]:
     """With no `paths`, the manifest's own files. A manifest may also stand among `paths`, and then adds its files."""
-    listed: dict[str, ManifestRow] = {}
+    listed: dict[str, list[ManifestRow]] = {}
     files: list[Path] = []
     for path in paths or ([manifest] if manifest else []):
         if path is manifest or (is_manifest(path) and Path(path).suffix.lower() != ".txt"):
@@ -43,9 +49,10 @@ def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float 
     entries: dict[str, Entry] = {}
     for file in files:
         if (absolute := os.path.abspath(file)) not in entries:
-            row = listed.get(_identity(file)) if listed else None
+            rows = listed.get(_identity(file), []) if listed else []
+            row = rows[-1] if rows else None
             known = replace(row, path=file, fps=row.fps or fps) if row else ManifestRow(file, fps=fps)
-            entries[absolute] = Entry(known, _stamps(file), unlisted=bool(listed) and row is None)
+            entries[absolute] = Entry(known, _stamps(file), bool(listed) and row is None, _joined(rows) or WHOLE)
     if not entries:
         raise UsageError(f"no recordings in {', '.join(map(str, paths))}" if paths else "give a path or a manifest")
     if not any(os.path.lexists(entry.row.path) for entry in entries.values()):
@@ -56,14 +63,17 @@ def list_entries(paths: Sequence[AnyPath], manifest: AnyPath | None, fps: float 
 
 
 def find_originals(entries: Sequence[Entry], hash_of: Callable[[int], str]) -> list[int]:
-    """For each entry, the first one with the same content and rate. Only likely copies are read in full."""
+    """For each entry, the first with the same content, rate and frame ranges. Only likely copies are read in full."""
+
+    def outline(index: int) -> object:
+        return entries[index].size, entries[index].row.fps, entries[index].stretches
 
     def head(index: int) -> int:
         with entries[index].row.path.open("rb") as file:
             return hash(file.read(_HEAD_BYTES))
 
     groups = [[index for index, entry in enumerate(entries) if entry.size]]
-    for likeness in (lambda index: (entries[index].size, entries[index].row.fps), head, hash_of):
+    for likeness in (outline, head, hash_of):
         groups = [alike for group in groups for alike in _split(group, likeness)]
     originals = {index: group[0] for group in groups for index in group}
     return [originals.get(index, index) for index in range(len(entries))]
@@ -77,19 +87,35 @@ def _split(indices: Iterable[int], likeness: Callable[[int], object]) -> list[li
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _add_manifest(listed: dict[str, ManifestRow], manifest: AnyPath) -> list[Path]:
-    """A file may have several rows, one for each range of frames, but they must agree about it."""
+def _add_manifest(listed: dict[str, list[ManifestRow]], manifest: AnyPath) -> list[Path]:
+    """A file may have several rows, one for each range of frames, but they must agree about it.
+
+    Its last row in `listed` has the labels of them all.
+    """
     rows = read_manifest(manifest, unread=True)
     for row in rows:
-        earlier = listed.setdefault(identity := _identity(row.path), row)
+        own = listed.setdefault(_identity(row.path), [])
+        earlier = own[-1] if own else row
         for label in _LABELS:
             values = {getattr(earlier, label), getattr(row, label)} - {None}
             if len(values) > 1:
                 raise InputError(
                     manifest, f"gives {row.path} more than one {label}: {', '.join(sorted(map(str, values)))}"
                 )
-        listed[identity] = replace(row, **{label: getattr(earlier, label) or getattr(row, label) for label in _LABELS})
+        own.append(replace(row, **{label: getattr(earlier, label) or getattr(row, label) for label in _LABELS}))
     return [row.path for row in rows]
+
+
+def _joined(rows: Iterable[ManifestRow]) -> tuple[Stretch, ...]:
+    """Ranges that overlap become one, so that no clip is counted twice."""
+    stretches: list[Stretch] = []
+    for row in sorted(rows, key=lambda row: row.start):
+        if not stretches or (stretches[-1][1] is not None and row.start >= stretches[-1][1]):
+            stretches.append((row.start, row.stop))
+        else:
+            start, stop = stretches[-1]
+            stretches[-1] = start, None if stop is None or row.stop is None else max(stop, row.stop)
+    return tuple(stretches)
 
 
 def _identity(path: Path) -> str:

@@ -13,6 +13,7 @@ from USQualityGuidanceLib.io.read_ahead import ReadAhead
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.io.scores import COLUMNS
+from USQualityGuidanceLib.pipeline.audit.inputs import WHOLE, Stretch
 from USQualityGuidanceLib.pipeline.quality.scoring import score_recording
 from USQualityGuidanceLib.quality.model import QualityModel
 
@@ -26,6 +27,7 @@ class Job:
     fps: float | None
     model_location: str
     model_digest: str
+    stretches: tuple[Stretch, ...] = WHOLE
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,26 @@ def score_job(job: Job, model: QualityModel, threads: int = 0, progress: Progres
         recording = open_recording(job.path, fps=job.fps, threads=threads)
         if threads != 1 and recording.info.frames > 1:
             recording = ReadAhead(recording)
-        clips = [replace(clip, gaze=()) for clip in score_recording(recording, model, progress=progress)]
-        return Outcome(None, recording.info, recording_hash(job.path), clips, recording.subject)
+        clips = [
+            replace(clip, gaze=())
+            for start, stop in job.stretches
+            for clip in score_recording(recording, model, start=start, stop=stop, progress=progress)
+        ]
+        info = replace(recording.info, problems=(*recording.info.problems, *_range_notes(job, recording.info.frames)))
+        return Outcome(None, info, recording_hash(job.path), clips, recording.subject)
     except Cancelled:
         raise
     except InputError as error:
         return Outcome(error.cause)
     except Exception as error:  # Whatever one file does, the rest of the archive goes on.
         return Outcome(f"could not be scored ({type(error).__name__}: {error})")
+
+
+def _range_notes(job: Job, frames: int) -> list[str]:
+    if tuple(map(tuple, job.stretches)) == WHOLE:
+        return []
+    ranges = ", ".join(f"{start}-{'end' if stop is None else stop - 1}" for start, stop in job.stretches)
+    return [f"scored only in the manifest's frames: {ranges}, of {frames}"]
 
 
 def run_job(job: Job, threads: int = 1, progress: Progress = no_progress) -> str:

@@ -10,12 +10,14 @@ from typing import Self
 
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.files import replacing
+from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.scores import COLUMNS
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome
 
 JOURNAL = ".audit-journal"
 _FORMAT_VERSION = 2
-_MODEL_CELL = COLUMNS[1:].index("model")
+_FIRST, _LAST, _STATE, _MODEL = map(COLUMNS[1:].index, ("first_frame", "last_frame", "state", "model"))
+"""A clip's cells, which every release has in the same places."""
 _WITHHELD = "withheld"
 
 
@@ -34,6 +36,9 @@ class Scored:
     model_digest: str | None
     """Release 0.1.0 kept only the model's name."""
     model: str | None
+    content_hash: str | None
+    clips: tuple[tuple[int, int], ...] = ()
+    """The first and last frame of each that has a score."""
 
 
 class Journal:
@@ -76,8 +81,10 @@ class Journal:
         for key in self._places:
             if key not in wanted:
                 outcome = json.loads(self._line(key).split(b" ", 2)[2])
-                model = outcome["clips"][0][_MODEL_CELL] if outcome["clips"] else None
-                yield Scored(outcome["info"]["source"], key.partition(":")[2] or None, model)
+                model = outcome["clips"][0][_MODEL] if outcome["clips"] else None
+                clips = tuple((clip[_FIRST], clip[_LAST]) for clip in outcome["clips"] if clip[_STATE] == State.OK)
+                digest = key.partition(":")[2] or None
+                yield Scored(outcome["info"]["source"], digest, model, outcome["content_hash"], clips)
 
     def add(self, key: str, outcome: Outcome) -> None:
         text = replace(outcome, patient=outcome.patient and _WITHHELD).to_json().encode() + b"\n"

@@ -94,7 +94,10 @@ class _Run:
         self._entries, self._model, self._journal, self._progress = entries, model, journal, progress
         is_shipped = model.bundle.folder.parent == resource_path("Models").resolve()
         self._location = model.name if is_shipped else str(model.bundle.folder)
-        self._jobs = [Job(os.path.abspath(e.row.path), e.row.fps, self._location, model.digest) for e in entries]
+        self._jobs = [
+            Job(os.path.abspath(entry.row.path), entry.row.fps, self._location, model.digest, entry.stretches)
+            for entry in entries
+        ]
         self.keys = [journal_key(job, entry.stamps) for job, entry in zip(self._jobs, entries, strict=True)]
         self._originals = find_originals(entries, self._hash)
         self._errors: dict[int, str] = {}
