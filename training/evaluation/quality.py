@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -27,7 +27,7 @@ from USQualityGuidanceLib.quality.clip import HOP_S, Sample, samples_at
 from USQualityGuidanceLib.quality.gaze import HEAT_SIZE
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.quality.reconstruction import ReconstructionModel
-from USQualityGuidanceTraining.evaluation.metrics import Estimate, auc, bootstrap, interval
+from USQualityGuidanceTraining.evaluation.metrics import Estimate, auc_with_interval, interval, share
 
 CENTRE_BIAS = "centre bias"
 RATES = ("F1", "accuracy", "sensitivity", "specificity")
@@ -72,13 +72,13 @@ class Evaluation:
     def auc(self, model: str, against: str | None = None) -> Estimate:
         """Of the good clips against every bad one, or against one class."""
         rows = ~self.bad | (True if against is None else self.classes == against)
-        return bootstrap(auc, self.bad[rows], self.anomalies(model)[rows], self.subjects[rows])
+        return auc_with_interval(self.bad[rows], self.anomalies(model)[rows], self.subjects[rows])
 
     def rates(self, model: str, best_f1: bool = False) -> dict[str, Estimate]:
         """At the model's own threshold or, as the paper has it, at the one that suits these very clips best."""
         anomalies = self.anomalies(model)
         threshold = best_f1_threshold(self.bad, anomalies) if best_f1 else self.models[model].calibration.threshold[0]
-        return {name: bootstrap(partial(rate, name, threshold), self.bad, anomalies, self.subjects) for name in RATES}
+        return {name: rate_with_interval(name, self.bad, anomalies > threshold, self.subjects) for name in RATES}
 
     def gaze(self, name: str) -> tuple[int, Estimate, Estimate] | None:
         """The number of good clips with recorded gaze, and the mean NSS and AUC of a model or of `CENTRE_BIAS`."""
@@ -95,14 +95,25 @@ def _mean_of(values: NDArray[np.float64], rows: NDArray[np.intp]) -> float:
 
 
 def rate(name: str, threshold: float, bad: NDArray[np.bool_], anomalies: NDArray[np.float64]) -> float:
-    passed, false_flags, missed, caught = np.bincount(2 * bad + (anomalies > threshold), minlength=4).tolist()
-    right, total = {
-        "F1": (2 * caught, 2 * caught + false_flags + missed),
-        "accuracy": (caught + passed, len(bad)),
-        "sensitivity": (caught, caught + missed),
-        "specificity": (passed, passed + false_flags),
-    }[name]
-    return float(right / total) if total else float("nan")
+    flagged = anomalies > threshold
+    right = (flagged == bad)[_counted(name, bad, flagged)]
+    return _from_share(name, float(right.mean())) if len(right) else float("nan")
+
+
+def rate_with_interval(
+    name: str, bad: NDArray[np.bool_], flagged: NDArray[np.bool_], subjects: NDArray[np.str_]
+) -> Estimate:
+    rows = _counted(name, bad, flagged)
+    return Estimate(*(_from_share(name, end) for end in astuple(share((flagged == bad)[rows], subjects[rows]))))
+
+
+def _counted(name: str, bad: NDArray[np.bool_], flagged: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Each of `RATES` follows from the share of these clips that are judged rightly."""
+    return {"F1": bad | flagged, "accuracy": np.ones_like(bad), "sensitivity": bad, "specificity": ~bad}[name]
+
+
+def _from_share(name: str, right: float) -> float:
+    return 2 * right / (1 + right) if name == "F1" else right
 
 
 def roc(bad: NDArray[np.bool_], anomalies: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:

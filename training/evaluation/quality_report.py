@@ -42,7 +42,7 @@ class Table:
 
 
 def tables(evaluation: Evaluation) -> Iterator[Table]:
-    """Each figure has its 95% interval, from resampling whole subjects."""
+    """Each figure has its 95% interval, which allows for one subject's clips being alike."""
     names, bad_classes = list(evaluation.models), dict.fromkeys(evaluation.classes[evaluation.bad].tolist())
     own = {name: {"AUC": evaluation.auc(name), **evaluation.rates(name)} for name in names}
     yield Table("At each model's own threshold", own)
