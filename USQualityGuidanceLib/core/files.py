@@ -17,6 +17,12 @@ def content_hash(path: AnyPath) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def sync(path: Path) -> None:
+    """Returns once what was written to the file is on the disk, and would outlive a power cut."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def replacing(path: AnyPath) -> Iterator[Path]:
     """A temporary path to write to. It takes the place of `path` only if the block finishes."""

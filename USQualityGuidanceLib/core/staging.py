@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.files import sync
 from USQualityGuidanceLib.core.types import AnyPath
 
 WORK = ".usqg-unfinished"
@@ -57,8 +58,7 @@ class Staging:
     def swap(self, old: Iterable[str], new: Sequence[str]) -> None:
         """Removes the files `old`, and moves in the files `new`. If one cannot be moved, all go back."""
         for name in new:
-            with (self.new / name).open("r+b") as file:
-                os.fsync(file.fileno())
+            sync(self.new / name)
         present = [name for name in dict.fromkeys([*old, *new]) if os.path.lexists(self._folder / name)]
         documents.OUTPUT.write(self._plan, {"old": present, "new": list(new)})
         self._follow_plan()

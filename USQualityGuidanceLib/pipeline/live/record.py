@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.files import sync
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import LIVE_RUN
@@ -31,6 +32,7 @@ from USQualityGuidanceLib.pipeline.live.types import LiveFrame
 MAX_UNWRITTEN_BYTES = 128 * 2**20
 RESERVED_BYTES = 256 * 2**20
 """Images stop short of filling the disk, which leaves room for the results."""
+SYNC_S = 2.0
 
 
 @dataclass(eq=False)
@@ -67,6 +69,8 @@ class Recorder:
         self._poses = PosesWriter(self.folder / POSES, simulated=simulated_poses)
         self._writer: PlusWriter | None = None
         self._thread = ThreadPoolExecutor(1)
+        self._closed = threading.Event()
+        self._syncing = threading.Thread(target=self._sync_until_closed, daemon=True)
         self._lock = threading.Lock()
         self._unwritten_bytes = self._accepted = 0
         self._kind: object = None
@@ -74,6 +78,7 @@ class Recorder:
         self.frames_written = 0
         self.failure = ""
         """Why images are no longer recorded, or results are missing."""
+        self._syncing.start()
 
     def path_of(self, part: Part) -> str:
         return str(self.folder / part.file)
@@ -119,6 +124,19 @@ class Recorder:
         self._submit(self._scores.close)
         self._submit(self._poses.close)
         self._thread.shutdown()
+        self._closed.set()
+        self._syncing.join()
+
+    def _sync_until_closed(self) -> None:
+        """Bounds what a power cut can lose. It has its own thread, since the disk may take seconds to answer."""
+        is_last = False
+        while not is_last:
+            is_last = self._closed.wait(SYNC_S)
+            # Pixels go before the header that counts them.
+            patterns = ("recording*.raw", "recording*.mhd", SCORES, POSES)
+            for path in (path for pattern in patterns for path in self.folder.glob(pattern)):
+                with suppress(OSError):  # A failing disk shows in the writing itself.
+                    sync(path)
 
     def _submit(self, write: Callable[[], None]) -> None:
         def guarded() -> None:
