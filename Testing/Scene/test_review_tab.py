@@ -18,6 +18,7 @@ from PySide6.QtWidgets import QApplication, QTabWidget
 
 import USQualityGuidanceLib as usqg
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Stated
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.review.actions import Answer, Verdict
 from USQualityGuidanceLib.review.ratings import ratings_by_clip
@@ -169,6 +170,14 @@ def test_the_loop_follows_the_clock_with_uneven_frame_times(stage):
     assert level_at(20) == 20
     player.set_playing(True)
     assert (level_at(20.1), level_at(20.25)) == (20, 30)
+
+
+def test_a_clip_of_wide_pixels_is_shown_in_its_true_shape(stage):
+    player = ClipPlayer(stage, SliceDisplay(stage))
+    for aspect in (1.5, 1.0):
+        player.play([Frame(0, None, marked_image(), stated=Stated(pixel_aspect=aspect))])
+        across, down, _ = player.volume.GetSpacing()
+        assert across / down == pytest.approx(aspect)
 
 
 def test_a_clip_that_is_still_arriving_waits_for_its_frames_and_skips_none(stage):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core import documents
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.captures import Capture
@@ -45,6 +46,9 @@ class AuditedFile:
     exam: str | None = None
     """The manifest's; else "study-N", which numbers DICOM studies within this audit; else its folder's name."""
     site: str | None = None
+    crop: str | None = None
+    """The user's, as `L,T,W,H`. With `flip`, it must be given again to read the file as it was scored."""
+    flip: Flip | None = None
     in_manifest: bool = False
     """Whether a manifest gave any of its labels."""
     unjudged: bool = False
@@ -115,4 +119,5 @@ def read_audit(folder: AnyPath) -> Audit:
 
 def _audited_file(stored: documents.Fields) -> AuditedFile:
     captures = tuple(Capture(**own | {"failed": tuple(own["failed"])}) for own in stored.get("captures", ()))
-    return AuditedFile(**stored | {"problems": tuple(stored["problems"]), "captures": captures})
+    as_tuples: documents.Fields = {"problems": tuple(stored["problems"]), "captures": captures}
+    return AuditedFile(**stored | as_tuples)

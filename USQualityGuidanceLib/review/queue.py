@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.review.key import ClipKey
 from USQualityGuidanceLib.review.segments import Segment, merge_windows
@@ -57,6 +58,9 @@ class QueuedRecording:
     simulated: bool = False
     subject_basis: str = "the queue"
     """What told the subjects apart."""
+    crop: str | None = None
+    """The user's, under which it was scored, as is `flip`."""
+    flip: Flip | None = None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def clip(context: JobContext, review: str, key: ClipKey, fps: float | None) -> s
         for frame in open_recording(path, fps=fps).frames(key.first_frame, key.last_frame + 1):
             if (size := size + frame.pixels.nbytes) > LARGEST_CLIP_BYTES:
                 raise UsqgError(f"This clip is too large to show (over {LARGEST_CLIP_BYTES >> 30} GB).")
-            context.emit(Frame(frame.index, frame.time_s, frame.pixels))
+            context.emit(Frame(frame.index, frame.time_s, frame.pixels, stated=frame.stated))
     except InputError as error:
         raise UsqgError(f"This clip's recording {key.recording[:8]} cannot be read: {error.cause}") from error
     if not size:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.errors import InputError, UsqgError
 from USQualityGuidanceLib.core.types import AnyPath, Progress
+from USQualityGuidanceLib.io.overruled import overruled
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.quality.clips import ClipScorer
@@ -67,7 +68,8 @@ class RatedClips:
         return {digest: self.paths.get(digest) for digest in digests}
 
     def recording(self, key: ClipKey) -> Recording:
-        return open_recording(self.paths[key.recording], fps=self.queue.recordings[key.recording].fps)
+        queued = self.queue.recordings[key.recording]
+        return overruled(open_recording(self.paths[key.recording], fps=queued.fps), queued.crop, queued.flip)
 
     def example(self, key: ClipKey) -> GoodExample:
         basis = self.queue.recordings[key.recording].subject_basis

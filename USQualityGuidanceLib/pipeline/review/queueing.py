@@ -139,7 +139,8 @@ def _queued_recordings(recordings: Sequence[ScoredRecording]) -> dict[str, Queue
     queued = {}
     for one, subject in sorted(zip(recordings, subjects, strict=True), key=lambda pair: pair[0].digest):
         number = numbers.setdefault(subject.key, len(numbers) + 1)
-        queued[one.digest] = QueuedRecording(number, one.fps, any(row.simulated for row in one.scores), subject.basis)
+        simulated = any(row.simulated for row in one.scores)
+        queued[one.digest] = QueuedRecording(number, one.fps, simulated, subject.basis, one.crop, one.flip)
     return queued
 
 

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import scratch_folder
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress
@@ -33,6 +34,8 @@ class ScoredRecording:
     patient: str | None = None
     exams: tuple[str, ...] = ("",)
     """More than one if copies of it lie in several."""
+    crop: str | None = None
+    flip: Flip | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,9 @@ def _of_audit(audit: Audit, table: Path, by_source: dict[str, list[ClipScore]]) 
             stated, patient = (None, file.subject) if is_patient else (file.subject, None)
             own_exams = tuple(dict.fromkeys(exams[file.source]))
             recordings.append(
-                ScoredRecording(Path(file.path), file.content_hash, rows, file.fps, stated, patient, own_exams)
+                ScoredRecording(
+                    Path(file.path), file.content_hash, rows, file.fps, stated, patient, own_exams, file.crop, file.flip
+                )
             )
     return recordings
 

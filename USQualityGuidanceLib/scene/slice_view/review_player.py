@@ -9,7 +9,7 @@ import numpy as np
 
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.scene.events import Signal
-from USQualityGuidanceLib.scene.nodes import UPRIGHT, in_scene, remove_nodes, set_pixels, show_as_grey, to_vtk
+from USQualityGuidanceLib.scene.nodes import in_scene, remove_nodes, set_pixels, show_as_grey, to_vtk, upright
 from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
 from USQualityGuidanceLib.scene.stage import Stage
 
@@ -43,6 +43,7 @@ class ClipPlayer:
         self.frames, self.position, self.complete = frames, 0, complete
         if not in_scene(self.volume):
             self._add_volume()
+        self.volume.SetIJKToRASMatrix(to_vtk(upright(frames[0].stated.pixel_aspect if frames else 1.0)))
         set_pixels(self.volume, frames[0].pixels if frames else np.zeros((2, 2), np.uint8))
         self._display.show(self.volume, simulated=simulated)
         self.set_playing(True)
@@ -89,7 +90,6 @@ class ClipPlayer:
 
     def _add_volume(self) -> None:
         self.volume = self._stage.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", "Clip under review")
-        self.volume.SetIJKToRASMatrix(to_vtk(UPRIGHT))
         show_as_grey(self.volume)
         for node in (self.volume, self.volume.GetDisplayNode()):
             node.SetSaveWithScene(False)

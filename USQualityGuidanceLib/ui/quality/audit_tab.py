@@ -172,7 +172,7 @@ class AuditTab(Tab):
             if not workspace.scores or workspace.scores[0].model != audit.model:
                 workspace.tabs["Quality"].score()
 
-        workspace.open(file.path, fps=file.fps, frame=frame, then=opened)
+        workspace.open(file.path, fps=file.fps, crop=file.crop, flip=file.flip, frame=frame, then=opened)
 
 
 def _urgency(file: AuditedFile) -> tuple[bool, float, float]:
