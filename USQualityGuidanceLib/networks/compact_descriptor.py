@@ -30,11 +30,35 @@ class CompactOutput(NamedTuple):
     """The same shape: the error that the network expects of each coordinate."""
 
 
-def cell_basis() -> Tensor:
+def cell_basis(cells: tuple[int, int]) -> Tensor:
     """(cell, 3): 1, and each cell's column and row between -1 and 1. Times a plane, it gives the cells' points."""
-    rows, columns = ((torch.arange(count) + 0.5) * 2 / count - 1 for count in _CELLS)
+    rows, columns = ((torch.arange(count) + 0.5) * 2 / count - 1 for count in cells)
     down, across = torch.meshgrid(rows, columns, indexing="ij")
     return torch.stack([torch.ones_like(down), across, down], dim=-1).flatten(0, 1)
+
+
+def fit_planes(basis: Tensor, cells: Tensor, errors: Tensor) -> Tensor:
+    """The weighted least-squares plane through the cells. Solved by hand, since ONNX has no inverse."""
+    weights = errors.detach() ** -2
+    weights = weights / weights.sum(dim=-2, keepdim=True)
+
+    def mean(values: Tensor) -> Tensor:
+        return (weights * values).sum(dim=-2, keepdim=True)
+
+    column, row = basis[:, 1:2], basis[:, 2:3]
+    mean_column, mean_row = mean(column), mean(row)
+    u, v = column - mean_column, row - mean_row
+    uu, uv, vv, uc, vc = mean(u * u), mean(u * v), mean(v * v), mean(u * cells), mean(v * cells)
+    determinant = uu * vv - uv * uv + 1e-6
+    across, down = (vv * uc - uv * vc) / determinant, (uu * vc - uv * uc) / determinant
+    return torch.cat([mean(cells) - across * mean_column - down * mean_row, across, down], dim=-2)
+
+
+def evened(images: Tensor) -> Tensor:
+    """With a photograph's mean and contrast: the scanner's gain says nothing about the pose."""
+    centred = images - images.mean(dim=(2, 3), keepdim=True)
+    contrast = centred.square().mean(dim=(2, 3), keepdim=True).sqrt()
+    return 0.45 + 0.225 * centred / (contrast + 0.02)
 
 
 class CompactDescriptor(nn.Module):
@@ -51,13 +75,10 @@ class CompactDescriptor(nn.Module):
         self.mixed = Convolution(2, _HIDDEN, _HIDDEN, norm="batch", act="relu", bias=False)
         self.coordinates = nn.Conv2d(_HIDDEN, len(ATLASES) * 6, 1)
         self.kinds = nn.Linear(WIDTHS[2] + _HIDDEN, len(KINDS))
-        self.register_buffer("basis", cell_basis(), persistent=False)
+        self.register_buffer("basis", cell_basis(_CELLS), persistent=False)
 
     def forward(self, images: Tensor) -> CompactOutput:
-        # The scanner's gain says nothing about the pose.
-        centred = images - images.mean(dim=(2, 3), keepdim=True)
-        contrast = centred.square().mean(dim=(2, 3), keepdim=True).sqrt()
-        fine, coarse = self.trunk(0.45 + 0.225 * centred / (contrast + 0.02))
+        fine, coarse = self.trunk(evened(images))
         layout = self.layout(torch.cat([functional.avg_pool2d(fine, 2), coarse], dim=1))
         overall = coarse.mean(dim=(2, 3))
         hidden = self.mixed(self.local(coarse) + self.context(overall)[:, :, None, None])
@@ -66,21 +87,5 @@ class CompactDescriptor(nn.Module):
         with torch.autocast(images.device.type, enabled=False):
             raw = self.coordinates(hidden.float()).reshape(-1, len(ATLASES), 6, len(self.basis)).transpose(2, 3)
             cells, errors = _UNIT_MM * raw[..., :3], 0.5 + 8 * functional.softplus(raw[..., 3:])
-            planes = self._fit(cells, errors)
+            planes = fit_planes(self.basis, cells, errors)
         return CompactOutput(functional.normalize(layout.float().flatten(1)), planes, kinds, cells, errors)
-
-    def _fit(self, cells: Tensor, errors: Tensor) -> Tensor:
-        """The weighted least-squares plane through the cells. Solved by hand, since ONNX has no inverse."""
-        weights = errors.detach() ** -2
-        weights = weights / weights.sum(dim=2, keepdim=True)
-
-        def mean(values: Tensor) -> Tensor:
-            return (weights * values).sum(dim=2, keepdim=True)
-
-        column, row = self.basis[:, 1:2], self.basis[:, 2:3]
-        mean_column, mean_row = mean(column), mean(row)
-        u, v = column - mean_column, row - mean_row
-        uu, uv, vv, uc, vc = mean(u * u), mean(u * v), mean(v * v), mean(u * cells), mean(v * cells)
-        determinant = uu * vv - uv * uv + 1e-6
-        across, down = (vv * uc - uv * vc) / determinant, (uu * vc - uv * uc) / determinant
-        return torch.cat([mean(cells) - across * mean_column - down * mean_row, across, down], dim=2)

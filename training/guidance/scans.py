@@ -2,18 +2,20 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 
-from USQualityGuidanceLib.core.types import Matrix
+from USQualityGuidanceLib.core import geometry
+from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.guidance.planes import half_size_mm, plane_of, pose_of
 from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.simulation.paths import wandering_path
 from USQualityGuidanceLib.simulation.reslice import Volume
-from USQualityGuidanceLib.simulation.scanner import Shape, Sliceable, random_look
+from USQualityGuidanceLib.simulation.scanner import Look, Shape, Sliceable, random_look
 from USQualityGuidanceTraining.guidance import tissue
-from USQualityGuidanceTraining.guidance.appearance import restyled
+from USQualityGuidanceTraining.guidance.appearance import restyled, smooth_noise
 from USQualityGuidanceTraining.guidance.views import as_grid, sample_plane, wobbly_pixels
 
 SHAPE = (96, 128)
@@ -65,3 +67,28 @@ def limb_scans(count: int, rng: Generator, shape: Shape = (80, 96)) -> list[Reco
         options = {"source": f"sweep {number}", "simulated": True}
         scans.append(ArrayRecording(pixels, path.times_s, image_to_reference=list(poses), **options))  # type: ignore[arg-type]
     return scans
+
+
+def drawn_out_scan(volume: Volume, axis: int, rng: Generator, seconds: float = 36) -> tuple[list[GreyImage], Matrix]:
+    """Real tissue scanned like a limb: a head drawn out to 2.4 times its length along voxel axis 0 or 1.
+
+    A linear probe passes along it four times, wandering, while the pressure and the gain change.
+    """
+    order, shape = [1 - axis, 2, axis], (96, 112)
+    voxel_to_mm = np.eye(3)[order] * np.array([[0.5], [0.5], [1.2]])
+    placed = volume.placed(geometry.rigid(voxel_to_mm, -voxel_to_mm @ (108, 112, 88)))
+    upright = np.array([[0.0, 0.0, 0.0], [24.0, 0, 0], [0, 20.6, 0]])
+    centre = pose_of(upright, half_size_mm(upright), shape)
+    path = wandering_path(centre, shape, seconds, rng, fps=10, ranges=(12, 4, 6, 14, 18, 12), turn_s=4)
+    poses, phases = path.image_to_model.copy(), path.times_s / seconds
+    poses[:, 2, 3] += 62 * (2 * np.abs((4 * phases + 1) % 2 - 1) - 1)
+    rows, columns = np.indices(shape, np.float32)
+    changes = np.array([[smooth_noise(rng, shape, 3) for _ in range(3)] for _ in range(10)])
+    pixels = []
+    for pose, phase in zip(poses, phases, strict=True):
+        knot, share = divmod(9 * phase, 1)
+        across, down, gain = (1 - float(share)) * changes[int(knot)] + float(share) * changes[int(knot) + 1]
+        image = placed.render(pose, shape, Look(noise=0.25), rng)
+        pressed = cv2.remap(image, columns + 4 * across, rows + 5 * down, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        pixels.append(np.clip(pressed * np.exp(0.3 * gain), 0, 255).astype(np.uint8))
+    return pixels, poses

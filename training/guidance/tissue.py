@@ -13,7 +13,7 @@ SHAPE = (96, 112, 160)
 def _field(rng: Generator, wavelength: float, stretch: float, flatness: float = 1.0) -> Tensor:
     """Smooth noise, drawn out along the elevation by `stretch` and along the lateral axis by `flatness`."""
     knots = [2 + int(size / (wavelength * factor)) for size, factor in zip(SHAPE, (stretch, 1, flatness), strict=True)]
-    coarse = torch.from_numpy(rng.standard_normal((1, 1, *knots), dtype=np.float32))
+    coarse = torch.as_tensor(rng.standard_normal((1, 1, *knots), dtype=np.float32))
     if wavelength > 8:  # Rounds off the creases that linear interpolation leaves.
         finer = functional.interpolate(coarse, scale_factor=4.0, mode="trilinear")
         coarse = functional.avg_pool3d(functional.pad(finer, (1,) * 6, mode="replicate"), 3, 1)
