@@ -54,10 +54,10 @@ def test_the_image_hangs_below_the_probe_the_right_way_round(stage):
 
 @pytest.mark.parametrize("side", [-1, 1])
 def test_the_arrow_points_to_the_target(stage, side):
-    display, target = GuidanceDisplay(stage), Target("t", offset_poses(POSE, SHAPE, (30 * side, 0, 0, 0, 0, 0)), SHAPE)
+    display, target = GuidanceDisplay(stage), Target("t", offset_poses(POSE, SHAPE, (70 * side, 0, 0, 0, 0, 0)), SHAPE)
     display.show_target(target)
-    display.show_pose(SEEN, SHAPE, None, directions_to(target, POSE, SHAPE))
-    assert display.directions_label.text == f"Slide 30 mm {'towards' if side > 0 else 'away from'} the marker"
+    display.show_pose(SEEN, SHAPE, None, directions_to(target, SEEN, SHAPE))
+    assert display.directions_label.text == f"Slide 70 mm {'towards' if side > 0 else 'away from'} the marker"
     picture = face_the_image(stage, display)[45:200].astype(int)
     yellow = (picture[..., 0] - picture[..., 2] > 80) & (picture[..., 1] - picture[..., 2] > 80)
     for mask in (yellow, coloured(picture, GREEN)):

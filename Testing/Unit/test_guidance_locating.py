@@ -14,7 +14,8 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.descriptor import PHANTOM
-from USQualityGuidanceLib.guidance.operator import follow_directions
+from USQualityGuidanceLib.guidance.directions import directions_to
+from USQualityGuidanceLib.guidance.operator import follow_directions, plane_error
 from USQualityGuidanceLib.guidance.search import LandmarkSearch
 from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.io.arrays import ArrayRecording
@@ -112,8 +113,41 @@ def test_following_the_directions_reaches_the_plane(locator):
     target = locator.landmarks.target("transventricular")
     start = offset_poses(target.image_to_model, SHAPE, (12, -4, -20, 15, 35, -20))
     *_, (end, _) = follow_directions(scan, locator, target, start, np.random.default_rng(0))
-    assert geometry.position_error_mm(end, target.image_to_model, SHAPE) <= 5
-    assert geometry.angle_deg(end, target.image_to_model) <= 10
+    offset_mm, tilt_deg = plane_error(end, target)
+    assert offset_mm <= 5
+    assert tilt_deg <= 10
+
+
+def test_the_tracker_goes_on_guiding_while_the_image_is_unknown(locator):
+    target, noise = locator.landmarks.target("transventricular"), np.random.default_rng(0).integers(0, 255, SHAPE, "u1")
+    *_, seen = map(locator.push, sweep(2))
+    below = offset_poses(target.image_to_model, SHAPE, (0, 0, -20, 0, 0, 0))
+    unknown, much_later = (locator.push(Frame(40, time_s, noise, below)) for time_s in (4.5, 90))
+    assert (seen.bearing.speaker, unknown.image_to_model) == ("image", None)
+    way = directions_to(target, unknown, SHAPE)
+    assert way.words.startswith("By the tracker: Slide")
+    assert way.move.amount == pytest.approx(20, abs=4)
+    assert directions_to(target, much_later, SHAPE).move is None
+
+
+def test_wild_poses_are_left_out_and_listed(tmp_path, capsys):
+    frames, far = list(sweep(1, 150, 0.5)[:120]), geometry.rigid(np.eye(3), (4e5, 0, 0))
+    for index in (5, 60, 61):
+        frames[index] = replace(frames[index], image_to_reference=far @ frames[index].image_to_reference)
+    source = write_sweep(tmp_path / "wild.mha", frames)
+    assert main(["landmarks", source, "--out", str(tmp_path / "set"), "--count", "20"]) == 0
+    assert "wild.mha: 3 left out, with a pose far from those around it: frames 5, 60, 61" in capsys.readouterr().out
+    assert np.abs(load_set(tmp_path / "set").positions_mm).max() < 100
+
+
+def test_sweeps_that_share_no_reference_frame_are_refused_by_name(tmp_path, capsys):
+    elsewhere = geometry.rotation_about((1, 2, 3), 20, (90, 0, 200))
+    moved = [replace(frame, image_to_reference=elsewhere @ frame.image_to_reference) for frame in sweep(2)]
+    first = write_sweep(tmp_path / "first.mha", sweep(1, 150, 0.5)[::3])
+    words = ["--out", str(tmp_path / "set"), "--count", "40"]
+    assert main(["landmarks", first, write_sweep(tmp_path / "moved.mha", moved), *words]) == 1
+    assert f"moved.mha: shares no Reference frame with {first}" in capsys.readouterr().err
+    assert main(["landmarks", first, write_sweep(tmp_path / "same.mha", sweep(2)), *words]) == 0
 
 
 def test_point_pairs_place_a_set_and_its_targets(own_set, tmp_path):
@@ -126,6 +160,8 @@ def test_point_pairs_place_a_set_and_its_targets(own_set, tmp_path):
     before, after = load_set(own_set), load_set(tmp_path / "placed")
     assert (before.placed, after.placed) == (False, True)
     np.testing.assert_allclose(after.target("other").image_to_model, set_to_model @ before.image_to_model[4], atol=1e-3)
+    assert main(["landmarks", str(tmp_path / "placed"), *words]) == 0
+    np.testing.assert_allclose(load_set(tmp_path / "placed").image_to_model, after.image_to_model, atol=1e-3)
     old, new = (usqg.locate(sweep(2)[0].pixels, each)[0].image_to_model for each in (before, after))
     assert geometry.corner_error_mm(new, set_to_model @ old, SHAPE) < 0.05
 
@@ -181,11 +217,11 @@ def test_margins_and_a_clock_around_the_ultrasound_cost_no_accuracy():
         poses = [frame.image_to_reference @ geometry.rigid(np.eye(3), (-96, -40, 0)) for frame in frames]
         return ArrayRecording(screens, fps=10, image_to_reference=poses)
 
-    made = usqg.landmarks(on_screen(sweep(1, 150, 0.5)), count=60)
-    assert made.window == pytest.approx((96 / 256, 40 / 192, 224 / 256, 136 / 192), abs=0.02)
+    made = usqg.landmarks(on_screen(sweep(1, 150, 0.5)), count=60, crop=(96, 40, 128, 96))
     back = geometry.rigid(np.eye(3), (96, 40, 0))
     poses = [
-        replace(pose, image_to_model=pose.image_to_model @ back) for pose in usqg.locate(on_screen(sweep(2)), made)
+        replace(pose, image_to_model=pose.image_to_model @ back)
+        for pose in usqg.locate(on_screen(sweep(2)), made, crop="96,40,128,96")
     ]
     assert np.median(errors_mm(poses, sweep(2))) < 6
 

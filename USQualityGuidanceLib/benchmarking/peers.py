@@ -22,7 +22,8 @@ from USQualityGuidanceLib.guidance.building import choose_landmarks
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, cut_out
-from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
+from USQualityGuidanceLib.pipeline.guidance.surveying import survey
 from USQualityGuidanceLib.pipeline.quality.scoring import score
 from USQualityGuidanceLib.quality.backbone import Backbone
 from USQualityGuidanceLib.simulation.reslice import Volume

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.coverage import gaps_mm
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--count", type=int, metavar="N", help="how many landmarks; by default, as many as help")
     parser.add_argument("--model", metavar="M", help="a guidance bundle; by default the shipped one")
     parser.add_argument("--config", metavar="XML", help="a PLUS configuration with the probe's calibration")
+    add_crop_and_flip(parser)
     parser.add_argument(
         "--target",
         type=_target,
@@ -59,23 +61,25 @@ def run(args: argparse.Namespace) -> int:
         made = _edited(args)
     else:
         with progress_bar() as progress:
-            options = {"count": args.count, "config": args.config, "targets": dict(args.target)}
-            made = landmarks(args.paths, model=args.model or DEFAULT_MODEL, progress=progress, **options)
+            options = {name: getattr(args, name) for name in ("count", "config", "crop", "flip")}
+            made = landmarks(
+                args.paths, model=args.model or DEFAULT_MODEL, targets=dict(args.target), progress=progress, **options
+            )
     if placement is not None:
-        made = made.moved(placement[0])
+        made = made.placed_by(placement[0])
         print(f"Placed on the model; the point pairs are left {placement[1]:.1f} mm apart.")
     write_set(made, args.out, overwrite=args.overwrite or is_edit(first, args.out))
     print(f"{args.out}: {len(made)} landmarks, typically {np.median(gaps_mm(made)):.1f} mm apart; see coverage.png")
+    for problem in made.problems:
+        print(problem)
     if args.count and len(made) < args.count:
         print(f"The recordings have only {len(made)} usable frames.")
     return 0
 
 
 def _edited(args: argparse.Namespace) -> LandmarkSet:
-    if args.count is not None or args.model or args.config:
-        raise UsageError(
-            "--count, --model and --config need recordings: a set holds no full images to start again from"
-        )
+    if args.count is not None or args.model or args.config or args.crop or args.flip:
+        raise UsageError("--count, --model, --config, --crop and --flip need recordings: a set holds no full images")
     made = load_set(args.paths[0])
     for name, landmark in args.target:
         if not isinstance(landmark, int) or landmark >= len(made):

@@ -1,6 +1,8 @@
 """What the two jobs answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from USQualityGuidanceLib.core.layout import Layout
 from USQualityGuidanceLib.core.roi import Roi
@@ -58,6 +60,45 @@ class ClipScore:
     gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
 
 
+LEAST_CONFIDENCE = 0.5
+"""A pose that is less sure than this gives no direction."""
+
+
+class Speaker(StrEnum):
+    IMAGE = "image"
+    TRACKER = "tracker"
+
+
+class TrackerProblem(StrEnum):
+    """Why the images and the tracker cannot be registered to each other."""
+
+    MIRRORED = "mirrored"
+    CALIBRATION = "calibration"
+
+    @property
+    def words(self) -> str:
+        if self is TrackerProblem.MIRRORED:
+            return (
+                "The image moves as the tracker's mirror image: check the scanner's left-right flip and the calibration"
+            )
+        return "The image is not where the calibration says: calibrate the probe again, at this depth setting"
+
+
+@dataclass(frozen=True, eq=False)
+class Bearing:
+    """What directions go by. It does not depend on how the picture lies in the frame."""
+
+    probe_to_model: Matrix
+    speaker: Speaker
+    confidence: float
+    planes: tuple[str, ...] | None = None
+    """The head's standard planes that the image may show; None where that was not judged."""
+    crown: int | None = None
+    """On a head, 1 if its crown is forward of the image, and -1 if it is back."""
+    side_open: bool = False
+    """Whether the probe may be on the head's other side, where forward and back swap."""
+
+
 @dataclass(frozen=True, eq=False)
 class PoseEstimate:
     """One row of `poses.csv`."""
@@ -69,10 +110,20 @@ class PoseEstimate:
     landmarks: tuple[int, ...] = ()
     """The ten nearest ids, best first."""
     image_to_model: Matrix | None = None
-    """From the image alone; None unless `state` is ok."""
+    """From the image alone; None unless `state` is ok or coarse."""
     tracked_image_to_model: Matrix | None = None
     """From the tracker; None until `reference_to_model` has been estimated."""
     disagreement_mm: float | None = None
     disagreement_deg: float | None = None
     layout: Layout | None = None
     """Where the picture lay in the frame. The poses are of the frame's own pixels."""
+    plane: str = ""
+    """The standard plane that the image is named as, if any. A coarse pose is no more than this plane's."""
+    tracker_problem: TrackerProblem | None = None
+    bearing: Bearing | None = None
+
+    def of_picture(self, frame_to_model: Matrix, frame_shape: Sequence[int]) -> tuple[Matrix, Sequence[int]]:
+        """One of its poses as that of the upright picture, which has the probe at its top, and that picture's shape."""
+        if self.layout is None:
+            return frame_to_model, frame_shape
+        return frame_to_model @ self.layout.picture_to_frame, self.layout.shape

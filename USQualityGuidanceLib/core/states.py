@@ -15,5 +15,6 @@ class State(StrEnum):
     NO_CONTACT = "no_contact"
     NO_IMAGES = "no_images"
     OTHER_VIEW = "other_view"
+    COARSE = "coarse"
     UNKNOWN = "unknown"
     ERROR = "error"

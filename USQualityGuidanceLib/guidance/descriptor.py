@@ -2,23 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 
 import cv2
 import numpy as np
 from scipy.special import softmax
 
+from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
+from USQualityGuidanceLib.guidance.confidence import Calibration
+from USQualityGuidanceLib.guidance.head.reader import HeadReader, Reading
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
-from USQualityGuidanceLib.networks.engine import load_network
+from USQualityGuidanceLib.networks.engine import Network, load_network
+from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 
 TASK = "guidance"
 DEFAULT_MODEL = "compact"
-NETWORK_FILE = "descriptor.onnx"
+NETWORK_FILE, HEAD_FILE, TISSUE_FILE = "descriptor.onnx", "head.onnx", "tissue.onnx"
+TISSUE_SHAPE = (96, 112)
 HEAD, PHANTOM, MIRRORED_HEAD, OTHER = range(4)
 """The kinds of image, in the order of the `compact` network. The first two each have an atlas."""
+
+
+class Reads(StrEnum):
+    """What a landmark set describes of each image."""
+
+    PICTURE = "picture"
+    """All of it, by the bundle's main network: for the phantom, and for bundles that have no other."""
+    HEAD = "head"
+    """The fetal head in it, cut out level."""
+    TISSUE = "tissue"
+    """All of it, by the main and the tissue network together: for any other anatomy."""
+
+
+FILES = {Reads.PICTURE: (NETWORK_FILE,), Reads.HEAD: (HEAD_FILE,), Reads.TISSUE: (NETWORK_FILE, TISSUE_FILE)}
+CALIBRATIONS = {Reads.PICTURE: "calibration", Reads.HEAD: "head_calibration", Reads.TISSUE: "tissue_calibration"}
+"""Their names in a bundle's metadata."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +55,11 @@ class Descriptions:
     """(n, 2, 3, 3): where the network would put the image in each atlas."""
     atlas_errors_mm: Floats
     """(n, 2): how far off it expects to be."""
+
+    def __getitem__(self, image: int) -> "Descriptions":
+        """Of that image alone."""
+        one = slice(image, image + 1)
+        return Descriptions(self.vectors[one], self.kinds[one], self.atlas_planes[one], self.atlas_errors_mm[one])
 
 
 def shrink(pixels: GreyImage, shape: Sequence[int]) -> GreyImage:
@@ -50,11 +77,32 @@ def is_blank(small: GreyImage) -> bool:
     return bool(cv2.meanStdDev(small)[1].item() < 1.0)
 
 
+def head_description(reading: Reading) -> Descriptions:
+    """Of the head, cut out level."""
+    kinds, planes = np.zeros((1, 4), np.float32), np.zeros((1, 2, 3, 3), np.float32)
+    kinds[0, [HEAD, OTHER]], planes[0, HEAD] = (reading.head, 1 - reading.head), reading.plane
+    errors_mm = np.full((1, 2), np.linalg.norm(reading.errors_mm), np.float32)
+    return Descriptions(reading.appearance[None], kinds, planes, errors_mm)
+
+
+def _in_no_atlas(vectors: Floats) -> Descriptions:
+    kinds = np.eye(4, dtype=np.float32)[[OTHER] * len(vectors)]
+    return Descriptions(vectors, kinds, np.zeros((len(vectors), 2, 3, 3), np.float32), np.ones_like(kinds[:, :2]))
+
+
+def _as_input(small: Sequence[GreyImage]) -> Floats:
+    return np.stack(small)[:, None] * np.float32(1 / 255)
+
+
 class GuidanceModel:
+    """A bundle's networks. Each is loaded when it is first needed."""
+
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
-        self.bundle = bundle
+        self.bundle, self._threads = bundle, threads
         self.input_shape: tuple[int, int] = tuple(bundle.metadata["input_shape"])
-        self._network = load_network(bundle.model_path(NETWORK_FILE), threads, bundle.metadata)
+        self.can_read = {reads for reads, names in FILES.items() if all(bundle.model_path(n).is_file() for n in names)}
+        if not self.can_read:
+            raise InputError(bundle.model_path(NETWORK_FILE), "no such file")
 
     @classmethod
     def load(cls, name_or_folder: AnyPath = DEFAULT_MODEL, threads: int = 0) -> "GuidanceModel":
@@ -64,16 +112,43 @@ class GuidanceModel:
     def shipped(self) -> bool:
         return self.bundle.folder.parent == resource_path("Models").resolve()
 
-    @cached_property
+    @property
     def stamp(self) -> str:
-        """Identifies the weights."""
-        return content_hash(self.bundle.model_path(NETWORK_FILE))
+        """Identifies all of the weights."""
+        return " ".join(self.stamp_for(reads) for reads in sorted(self.can_read))
 
-    def describe(self, small: Sequence[GreyImage]) -> Descriptions:
-        """Of images that `shrink` brought to `input_shape`."""
-        vectors, *atlas = self._network(np.stack(small)[:, None] * np.float32(1 / 255))
+    def stamp_for(self, reads: Reads) -> str:
+        """Identifies those that a set depends on."""
+        return "+".join(content_hash(self.bundle.model_path(name)) for name in FILES[reads])
+
+    def calibration_for(self, reads: Reads) -> Calibration:
+        """For a set that has not calibrated its own."""
+        return Calibration(**self.bundle.metadata.get(CALIBRATIONS[reads], {}))
+
+    @cached_property
+    def _network(self) -> Network:
+        return load_network(self.bundle.model_path(NETWORK_FILE), self._threads, self.bundle.metadata)
+
+    @cached_property
+    def _tissue_network(self) -> Network:
+        return OnnxNetwork(self.bundle.model_path(TISSUE_FILE), self._threads)
+
+    @cached_property
+    def head_reader(self) -> HeadReader:
+        return HeadReader(OnnxNetwork(self.bundle.model_path(HEAD_FILE), self._threads))
+
+    def shrunk(self, pixels: GreyImage, reads: Reads = Reads.PICTURE) -> GreyImage:
+        """The whole image, as `describe` takes it."""
+        return shrink(pixels, TISSUE_SHAPE if reads is Reads.TISSUE else self.input_shape)
+
+    def describe(self, small: Sequence[GreyImage], reads: Reads = Reads.PICTURE) -> Descriptions:
+        """Of images that have been `shrunk`."""
+        if reads is Reads.TISSUE:
+            layout = self._network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
+            parts = [*self._tissue_network(_as_input(small)), layout]
+            return _in_no_atlas(np.hstack(parts) / np.float32(np.sqrt(len(parts))))
+        vectors, *atlas = self._network(_as_input(small))
         if not atlas:
-            kinds = np.eye(4, dtype=np.float32)[[OTHER] * len(small)]
-            return Descriptions(vectors, kinds, np.zeros((len(small), 2, 3, 3), np.float32), np.ones_like(kinds[:, :2]))
+            return _in_no_atlas(vectors)
         planes, logits, _, cell_errors = atlas
         return Descriptions(vectors, softmax(logits, axis=1), planes, np.linalg.norm(cell_errors, axis=3).mean(axis=2))

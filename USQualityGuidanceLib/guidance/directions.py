@@ -1,7 +1,8 @@
-"""How to move the probe to reach a plane, in a sonographer's terms.
+"""The next move towards a plane, in a sonographer's terms.
 
-The marker is on the side of the image's last column, as in PLUS's MF orientation. Forward is away from you when you
-hold the probe with its marker on your right. Turns are about the point where the probe touches the skin.
+A plane is reached in any window and at any turn within it, so the error is an offset and two tilts. The marker is on
+the side of the image's last column, as in PLUS's MF orientation. Forward is away from you when you hold the probe with
+its marker on your right. Turns are about the point where the probe touches the skin.
 """
 
 from collections.abc import Sequence
@@ -12,24 +13,26 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from USQualityGuidanceLib.core import geometry
-from USQualityGuidanceLib.core.types import Matrix, Points
+from USQualityGuidanceLib.core.planes import HEAD_PLANES
+from USQualityGuidanceLib.core.results import LEAST_CONFIDENCE, Bearing, PoseEstimate, Speaker
+from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.core.types import Points
 from USQualityGuidanceLib.guidance.target import Target
 
-type Motion = Literal["slide", "press", "rock", "fan", "rotate"]
+type Motion = Literal["slide", "fan", "rotate"]
 
-ON_TARGET_MM, ON_TARGET_DEG = 2.0, 4.0
-_LEAST_MM, _LEAST_DEG = 1.0, 2.0
-_MM_PER_DEG = 0.7
-"""What a turn moves the middle of the image by, to rank turns among slides."""
-
-# Along, then about, the lateral, depth and elevation axes: the motion, and its words when positive and when negative.
-_WORDS: tuple[tuple[Motion, str, str], ...] = (
-    ("slide", "Slide {} mm towards the marker", "Slide {} mm away from the marker"),
-    ("press", "Press {} mm deeper", "Ease off {} mm"),
-    ("slide", "Slide {} mm forward", "Slide {} mm back"),
-    ("fan", "Fan the beam {}° forward", "Fan the beam {}° back"),
-    ("rotate", "Rotate {}° clockwise", "Rotate {}° anticlockwise"),
-    ("rock", "Rock the beam {}° away from the marker", "Rock the beam {}° towards the marker"),
+ON_PLANE = (2.0, 4.0)
+"""The offset in mm and the tilt in degrees within which geometry alone says that the plane is reached."""
+NEAR_NAMED_PLANE = (5.5, 15.0)
+"""The same where the image is also named as the plane. Sonographers' own planes vary about this much."""
+_MM_PER_DEG = 0.5
+"""What a tilt moves the anatomy's edge by, to rank tilts among slides."""
+# Each motion, the axis that it is along or about, and its words when positive and when negative.
+_MOVES: tuple[tuple[Motion, int, str, str], ...] = (
+    ("slide", 2, "Slide {} mm forward", "Slide {} mm back"),
+    ("fan", 0, "Fan the beam {}° forward", "Fan the beam {}° back"),
+    ("rotate", 1, "Rotate {}° clockwise", "Rotate {}° anticlockwise"),
+    ("slide", 0, "Slide {} mm towards the marker", "Slide {} mm away from the marker"),
 )
 
 
@@ -40,57 +43,97 @@ class Move:
     """The probe's lateral (0), depth (1) or elevation (2) axis."""
     amount: float
     """Millimetres along the axis, or right-handed degrees about it."""
-    words: str
     arrow_mm: Points
     """A line to draw in the model's frame, with its head at the last point. That of a turn is an arc."""
 
     @property
     def is_turn(self) -> bool:
-        return self.motion in ("rock", "fan", "rotate")
+        return self.motion != "slide"
 
 
 @dataclass(frozen=True, eq=False)
 class Directions:
     target: str
-    moves: tuple[Move, ...]
-    """The largest first; none once on target."""
-    distance_mm: float
-    angle_deg: float
-
-    @property
-    def on_target(self) -> bool:
-        return not self.moves
-
-    @property
-    def words(self) -> str:
-        """The two moves that matter most."""
-        return ". ".join(move.words for move in self.moves[:2]) or f"On the {self.target} plane: hold still"
+    words: str
+    on_target: bool = False
+    """Whether the words say to hold still."""
+    move: Move | None = None
+    """The one that the words ask for, if they ask for one."""
+    distance_mm: float | None = None
+    """From the middle of the target to the image's plane."""
+    angle_deg: float | None = None
+    """Between the two planes."""
+    bearing: Bearing | None = None
+    """What all this goes by."""
 
 
-def directions_to(target: Target, image_to_model: Matrix, shape: Sequence[int]) -> Directions:
-    """To the target itself or, if that is the shorter turn, to the same plane with the probe the other way round."""
-    probe_to_model = geometry.probe_to_model(image_to_model, shape)
-    goal = np.linalg.solve(probe_to_model, geometry.probe_to_model(target.image_to_model, target.shape))
-    if goal[0, 0] + goal[2, 2] < 0:
-        goal = goal @ np.diag([-1.0, 1.0, -1.0, 1.0])
-    amounts = np.concatenate([goal[:3, 3], Rotation.from_matrix(goal[:3, :3]).as_rotvec(degrees=True)])
-    distance_mm, angle_deg = np.linalg.norm(amounts.reshape(2, 3), axis=1).tolist()
-    moves = []
-    if distance_mm > ON_TARGET_MM or angle_deg > ON_TARGET_DEG:
-        for number in np.argsort(-np.abs(amounts) * np.repeat([1, _MM_PER_DEG], 3)).tolist():
-            amount, (motion, positive, negative) = float(amounts[number]), _WORDS[number]
-            if abs(amount) >= (_LEAST_MM if number < 3 else _LEAST_DEG):
-                words = (positive if amount > 0 else negative).format(round(abs(amount)))
-                arrow_mm = geometry.transform_points(probe_to_model, _arrow(number, amount))
-                moves.append(Move(motion, number % 3, amount, words, arrow_mm))
-    return Directions(target.name, tuple(moves), distance_mm, angle_deg)
+def directions_to(target: Target, estimate: PoseEstimate, shape: Sequence[int]) -> Directions | None:
+    """None for a frame that nothing places. `shape` serves only for poses that were stored without a bearing."""
+    bearing = estimate.bearing
+    if bearing is None and estimate.state is State.COARSE:
+        return Directions(target.name, f"This looks like the {estimate.plane}: find the head first")
+    if bearing is None and estimate.image_to_model is not None:
+        bearing = Bearing(
+            geometry.probe_to_model(*estimate.of_picture(estimate.image_to_model, shape)),
+            Speaker.IMAGE,
+            estimate.confidence,
+        )
+    return None if bearing is None else directions_from(bearing, target)
 
 
-def _arrow(number: int, amount: float) -> Points:
-    """In the probe's frame, and long enough to see. That of a fan or a rock shows where the beam goes."""
-    axis = np.eye(3)[number % 3]
-    if number < 3:
-        return np.outer([0, np.sign(amount) * np.clip(abs(amount), 12, 50)], axis)
+def directions_from(bearing: Bearing, target: Target) -> Directions:
+    to_probe = np.linalg.inv(bearing.probe_to_model)
+    along_mm, _, offset_mm = geometry.image_centre(to_probe @ target.image_to_model, target.shape).tolist()
+    normal = geometry.image_axes(to_probe @ target.image_to_model)[:, 2]
+    across, down, ahead = np.clip(normal * np.copysign(1, normal[2]), -1, 1).tolist()
+    fan_deg, rotate_deg, angle_deg = np.degrees(
+        [np.arctan2(-down, ahead), np.arcsin(across), np.arccos(ahead)]
+    ).tolist()
+
+    def answer(words: str, move: Move | None = None, *, on_target: bool = False) -> Directions:
+        prefix = "By the tracker: " if bearing.speaker is Speaker.TRACKER else ""
+        return Directions(target.name, prefix + words, on_target, move, abs(offset_mm), angle_deg, bearing)
+
+    def within(limits: tuple[float, float]) -> bool:
+        return bool(np.hypot(offset_mm / limits[0], angle_deg / limits[1]) <= 1)
+
+    if bearing.confidence < LEAST_CONFIDENCE:
+        return Directions(target.name, "No direction: the pose is too uncertain", bearing=bearing)
+    name = target.name.casefold()
+    judged = bearing.planes is not None and name in HEAD_PLANES
+    half_width_mm = geometry.pixel_spacing_mm(target.image_to_model)[0] * target.shape[1] / 2
+    in_view = judged or abs(along_mm) <= half_width_mm
+    if judged and name in (bearing.planes or ()) and within(NEAR_NAMED_PLANE):
+        return answer(f"On the {target.name} plane: hold still", on_target=True)
+    if in_view and within(ON_PLANE):
+        if judged or bearing.speaker is Speaker.TRACKER:
+            return answer(f"Near the {target.name} plane, which the image does not show yet: search slowly")
+        return answer(f"On the {target.name} plane: hold still", on_target=True)
+
+    amounts = (offset_mm, fan_deg, rotate_deg, 0.0 if in_view else along_mm)
+    chosen = int(np.argmax(np.abs(amounts) * (1, _MM_PER_DEG, _MM_PER_DEG, 1)))
+    (motion, axis, positive, negative), amount = _MOVES[chosen], amounts[chosen]
+    words = (positive if amount > 0 else negative).format(max(1, round(abs(amount))))
+    arrow_mm = geometry.transform_points(bearing.probe_to_model, _arrow(motion, axis, amount))
+    move = Move(motion, axis, amount, arrow_mm)
+    return answer(words + _on_the_head(move, bearing), move)
+
+
+def _on_the_head(move: Move, bearing: Bearing) -> str:
+    """What the move does on a head. That holds on either side of it, while the probe's own words swap."""
+    if bearing.crown is None or (move.motion, move.axis) == ("slide", 0):
+        return ""
+    # A clockwise turn brings the marker's end of the probe back.
+    forward = -move.amount if move.motion == "rotate" else move.amount
+    goal = "the crown" if forward * bearing.crown > 0 else "the neck"
+    cue = f", the marker towards {goal}" if move.motion == "rotate" else f", towards {goal}"
+    return cue + (" (side open: reverse if it leads away)" if bearing.side_open else "")
+
+
+def _arrow(motion: Motion, axis: int, amount: float) -> Points:
+    """In the probe's frame, and long enough to see. That of a fan shows where the beam goes."""
+    if motion == "slide":
+        return np.outer([0, np.sign(amount) * np.clip(abs(amount), 12, 50)], np.eye(3)[axis])
     degrees = np.linspace(0, np.sign(amount) * np.clip(abs(amount), 25, 90), 9)
-    start = (32.0, 0.0, 0.0) if number == 4 else (0.0, 40.0, 0.0)
-    return Rotation.from_rotvec(np.outer(degrees, axis), degrees=True).apply(start)
+    start = (32.0, 0.0, 0.0) if motion == "rotate" else (0.0, 40.0, 0.0)
+    return Rotation.from_rotvec(np.outer(degrees, np.eye(3)[axis]), degrees=True).apply(start)

@@ -12,7 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.geometry import Numbers
+from USQualityGuidanceLib.core.layout import Layout
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix, Points
+from USQualityGuidanceLib.guidance.confidence import Calibration
+from USQualityGuidanceLib.guidance.descriptor import Reads
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.planes import plane_of, top_centre
 from USQualityGuidanceLib.guidance.target import Target
@@ -57,11 +60,24 @@ class LandmarkSet:
     """Whether the frame is the fetal model's. Otherwise it is the recordings' Reference frame."""
     simulated: bool = False
     window: Window = WHOLE
-    """The part of each image, landmark or query, that is described."""
+    """With `reads_whole_frame`, the part of each frame that is described."""
     head_error_mm: float = 0.0
     """The error in the head's atlas that the network expects for all but a twentieth of these images."""
     model_copy: Path | None = None
     """The set's own copy of a shipped model, which a later release may retrain."""
+    reads: Reads = Reads.PICTURE
+    reads_whole_frame: bool = False
+    """Whether the landmarks are whole frames, or their `window`, as in release 0.1.0, and not the picture in each."""
+    layouts: tuple[Layout, ...] = ()
+    """How the landmarks' pictures lay in their frames, for each size of frame."""
+    calibration: Calibration | None = None
+    """Its own, from stretches of its sweeps held out in turn. None takes the model's."""
+    coarse_planes: Mapping[str, Target] = field(default_factory=dict)
+    """By body part: the pose to give an image that shows it, where the set has no landmarks."""
+    reference_to_model: Matrix = field(default_factory=lambda: np.eye(4))
+    """What placing it has done to the recordings' poses."""
+    problems: tuple[str, ...] = ()
+    """What was left out of the recordings, and why."""
 
     def __len__(self) -> int:
         return len(self.image_to_model)
@@ -89,9 +105,25 @@ class LandmarkSet:
         return replace(self, targets={**self.targets, **{target.name: target for target in targets}})
 
     def moved(self, set_to_model: Matrix) -> "LandmarkSet":
-        """The set, with its targets, in the fetal model's frame."""
-        targets = [replace(old, image_to_model=set_to_model @ old.image_to_model) for old in self.targets.values()]
-        return replace(self, image_to_model=set_to_model @ self.image_to_model, placed=True).with_targets(*targets)
+        """The set, with its targets, moved from where it is now into the fetal model's frame."""
+
+        def carried(planes: Mapping[str, Target]) -> dict[str, Target]:
+            return {
+                name: replace(old, image_to_model=set_to_model @ old.image_to_model) for name, old in planes.items()
+            }
+
+        return replace(
+            self,
+            image_to_model=set_to_model @ self.image_to_model,
+            reference_to_model=set_to_model @ self.reference_to_model,
+            targets=carried(self.targets),
+            coarse_planes=carried(self.coarse_planes),
+            placed=True,
+        )
+
+    def placed_by(self, reference_to_model: Matrix) -> "LandmarkSet":
+        """The same, from the recordings' own frame. So a new placement replaces an earlier one."""
+        return self.moved(reference_to_model @ np.linalg.inv(self.reference_to_model))
 
 
 def fit_placement(set_points_mm: ArrayLike, model_points_mm: ArrayLike) -> tuple[Matrix, float]:

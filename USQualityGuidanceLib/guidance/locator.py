@@ -8,23 +8,26 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import Numbers
-from USQualityGuidanceLib.core.results import PoseEstimate
+from USQualityGuidanceLib.core.layout import Layout
+from USQualityGuidanceLib.core.results import LEAST_CONFIDENCE, Bearing, PoseEstimate, Speaker
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.core.types import GreyImage, Matrix
-from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM, Calibration, evidence
-from USQualityGuidanceLib.guidance.descriptor import HEAD, MIRRORED_HEAD, Descriptions, GuidanceModel, is_blank, shrink
-from USQualityGuidanceLib.guidance.filtering import BeliefFilter, MotionFilter
+from USQualityGuidanceLib.core.types import Matrix
+from USQualityGuidanceLib.guidance.confidence import Calibration
+from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, Reads, is_blank, shrink
 from USQualityGuidanceLib.guidance.fusion import TrackerFusion
+from USQualityGuidanceLib.guidance.head.atlas import OTHER_SIDE
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
-from USQualityGuidanceLib.guidance.planes import MIRROR, plane_of, pose_of
-from USQualityGuidanceLib.guidance.search import Candidates, LandmarkSearch
+from USQualityGuidanceLib.guidance.placers import Finding, HeadPlacer, LookPlacer
+from USQualityGuidanceLib.guidance.planes import half_size_mm, plane_of, pose_of
+from USQualityGuidanceLib.guidance.search import LandmarkSearch
+from USQualityGuidanceLib.picture.freeze import ChangeWatch
+from USQualityGuidanceLib.picture.picture import Picture
+from USQualityGuidanceLib.picture.reader import PictureReader
 
 LISTED = 10
-_GAP_S = 0.6
-"""After a longer pause the filters start afresh."""
-_GRACE_S = 0.2
-"""How long an image may seem of another kind than the set's, as in a passing shadow, before it is unknown."""
-_FLIP_MARGIN = 0.08
+_GLANCE = (80, 96)
+"""The size at which a frame is checked for being blank."""
+_OTHER_LAYOUT_LEAD = 0.1
 
 
 class Locator:
@@ -38,7 +41,7 @@ class Locator:
         listed: int = LISTED,
         calibration: Calibration | None = None,
     ) -> None:
-        if model.stamp != landmarks.stamp:
+        if landmarks.reads not in model.can_read or model.stamp_for(landmarks.reads) != landmarks.stamp:
             raise UsageError(
                 f"the landmark set {landmarks.name} was made with other weights than those of {model.bundle.folder}: "
                 "use the model that made it, or make the set again with `usqg landmarks`"
@@ -46,9 +49,7 @@ class Locator:
         self.landmarks, self.model = landmarks, model
         self._listed = min(listed, len(landmarks))
         self._search = LandmarkSearch(landmarks)
-        self._calibration = calibration or Calibration.of(model.bundle.metadata)
-        self._kinds_held = np.array(landmarks.kinds) > 0.1
-        self._kinds_held[MIRRORED_HEAD] |= self._kinds_held[HEAD]
+        self._calibration = calibration or landmarks.calibration or model.calibration_for(landmarks.reads)
         self.reset()
 
     @property
@@ -58,100 +59,117 @@ class Locator:
 
     def restart(self) -> None:
         """Forgets the last frames, as after a gap. The tracker's registration stays."""
-        self._belief = BeliefFilter(self._search.width_mm)
-        self._motion: MotionFilter | None = None
-        self._time_s: float | None = None
-        self._agreed: tuple[float, float] | None = None
+        self._placer.restart()
 
     def reset(self) -> None:
         """Forgets everything, for another recording or another tracker."""
-        self.restart()
-        self._fusion = TrackerFusion()
-        self._mirrored = self.landmarks.mirrored
-        self._last_small: GreyImage | None = None
+        self._placer: HeadPlacer | LookPlacer
+        if self.landmarks.reads is Reads.HEAD:
+            self._placer = HeadPlacer(self.model, self._search, self._calibration)
+        else:
+            self._placer = LookPlacer(self.landmarks, self.model, self._search, self._calibration)
+        to_set = self._search.head_to_set
+        self._fusion = TrackerFusion(None if to_set is None else to_set @ OTHER_SIDE @ np.linalg.inv(to_set))
+        self._reader, self._watch = PictureReader(), ChangeWatch()
+        self._found_layout: Layout | None = None
+        self._layout: Layout | None = None
         self.evidence: Numbers | None = None
         """What the last pose's confidence was computed from."""
 
     def push(self, frame: Frame) -> PoseEstimate:
-        small = shrink(self.landmarks.window.crop(frame.pixels), self.model.input_shape)
-        frozen = self._last_small is not None and np.array_equal(small, self._last_small)
-        self._last_small, self.evidence = small, None
-        if frame.doppler or is_blank(small):
-            estimate = PoseEstimate(frame.index, frame.time_s, State.DOPPLER if frame.doppler else State.BLANK)
-        else:
-            estimate = self._locate(frame, small)
-        return self._with_tracker(estimate, frame, frozen)
+        """The estimate's poses are of the frame's own pixels, wherever the picture lies in them."""
+        picture, self.evidence = self._picture_of(frame), None
+        estimate = self._from_image(picture)
+        return picture.estimate_in_frame(self._with_tracker(estimate, picture))
 
-    def _locate(self, frame: Frame, small: GreyImage) -> PoseEstimate:
-        step_s = 0.0 if frame.time_s is None or self._time_s is None else frame.time_s - self._time_s
-        if not 0 < step_s <= _GAP_S:
-            self.restart()
-        description, found = self._look_up(small)
-        atlas, agreement = self._search.atlas, self._agreement(description, frame.time_s)
-        if not self._calibration.is_familiar(found.similarity, agreement, in_atlas=atlas is not None):
-            alike = self._search.landmarks_of(found)[: self._listed]
-            return PoseEstimate(frame.index, frame.time_s, State.UNKNOWN, 0.0, tuple(alike))
-        self._time_s = frame.time_s
-
-        pose, spread_mm = self._search.blend(found, self._belief.update(found))
-        if self._motion is None:
-            self._motion = MotionFilter(pose, self._search.width_mm)
-        else:
-            pose = self._motion.update(pose, step_s)
-        plane, window = pose[:9].reshape(3, 3), self.landmarks.window
-        plane = MIRROR @ plane if self._mirrored else plane
-        left, top = window.origin(frame.pixels.shape)
-        window_to_model = pose_of(plane, np.abs(pose[9:]), window.crop(frame.pixels).shape)
-        image_to_model = window_to_model @ geometry.rigid(np.eye(3), (-left, -top, 0))
-
-        atlas_error_mm = None if atlas is None else float(description.atlas_errors_mm[0, atlas])
-        self.evidence = evidence(found.similarity, spread_mm, atlas_error_mm)
-        confidence = self._calibration.confidence(self.evidence)
-        nearest = self._search.nearest_to(plane_of(image_to_model, frame.pixels.shape), self._listed)
-        return PoseEstimate(frame.index, frame.time_s, State.OK, confidence, nearest, image_to_model)
-
-    def _look_up(self, small: GreyImage) -> tuple[Descriptions, Candidates]:
-        """A head may face either way on the screen. The image is flipped where that matches clearly better."""
-        description = self.model.describe([small[:, ::-1] if self._mirrored else small])
-        found = self._search.candidates(description)
-        if self._search.atlas == HEAD and description.kinds[0, MIRRORED_HEAD] > 0.7:
-            other = self.model.describe([small if self._mirrored else small[:, ::-1]])
-            instead = self._search.candidates(other)
-            # Within a sweep the probe cannot have been turned round, and it takes more to believe so.
-            margin = _FLIP_MARGIN if self._motion is not None else 0.0
-            if other.kinds[0, HEAD] > 0.7 and instead.similarity > found.similarity + margin:
-                self._mirrored = not self._mirrored
+    def _picture_of(self, frame: Frame) -> Picture:
+        picture = self._reader.read(frame)
+        if self.landmarks.reads_whole_frame:
+            return picture.as_whole_frame()
+        if picture.layout != self._found_layout:
+            self._found_layout, layout = picture.layout, self._best_layout(picture)
+            if self._layout is not None and not layout.lies_as(self._layout):
                 self.restart()
-                return other, instead
-        return description, found
+            self._layout = layout
+        if self._layout is None or self._layout == picture.layout:
+            return picture
+        return Picture.of(replace(picture.source, index=picture.index), self._layout, picture.state)
 
-    def _agreement(self, description: Descriptions, time_s: float | None) -> float:
-        """The probability that this image, or one a moment ago, is of a kind that the set holds."""
-        agreement = float(description.kinds[0, self._kinds_held].sum())
-        if self._search.atlas == HEAD:  # A bright arc can pass for a skull, but the network then cannot place it.
-            usual_mm = max(self.landmarks.head_error_mm, HIT_RADIUS_MM / 1.5)
-            agreement *= float(np.interp(description.atlas_errors_mm[0, HEAD], (usual_mm, 1.5 * usual_mm), (1, 0)))
-        if time_s is None:
-            return agreement
-        if self._agreed is not None and time_s - self._agreed[0] <= _GRACE_S and self._agreed[1] > agreement:
-            return self._agreed[1]
-        self._agreed = time_s, agreement
-        return agreement
+    def _best_layout(self, picture: Picture) -> Layout:
+        """A whole picture is compared best when it is cut out just as the landmarks were, if the screen is the same."""
+        found, stated = picture.layout, picture.source.stated
+        own = next((each for each in self.landmarks.layouts if each.frame_shape == found.frame_shape), found)
+        if own == found or stated.crop or stated.flip or not isinstance(self._placer, LookPlacer):
+            return found
+        lead = self._placer.similarity(picture.pixels) - self._placer.similarity(Picture.of(picture.source, own).pixels)
+        return found if lead > _OTHER_LAYOUT_LEAD else own
 
-    def _with_tracker(self, estimate: PoseEstimate, frame: Frame, frozen: bool) -> PoseEstimate:
+    def _from_image(self, picture: Picture) -> PoseEstimate:
+        # What finds traces and menus knows fetuses. A user's own tissue, in layers or in shadow, can mislead it.
+        doubted = picture.state in (State.TRACE, State.NO_SCAN)
+        if picture.state is State.DOPPLER or (doubted and self.landmarks.reads is not Reads.TISSUE):
+            return PoseEstimate(picture.index, picture.time_s, picture.state)
+        if is_blank(shrink(self.landmarks.window.crop(picture.pixels), _GLANCE)):
+            return PoseEstimate(
+                picture.index, picture.time_s, State.BLANK if picture.state is State.OK else picture.state
+            )
+        finding = self._placer(picture.pixels, picture.time_s)
+        if finding.evidence is None or (doubted and self._calibration.confidence(finding.evidence) < LEAST_CONFIDENCE):
+            if picture.state is not State.OK:
+                return PoseEstimate(picture.index, picture.time_s, picture.state)
+            return self._unplaced(picture, finding)
+        return self._placed(picture, finding)
+
+    def _placed(self, frame: Frame, finding: Finding) -> PoseEstimate:
+        assert finding.image_to_model is not None and finding.evidence is not None
+        shape, self.evidence = frame.pixels.shape, finding.evidence
+        confidence, plane = self._calibration.confidence(finding.evidence), plane_of(finding.image_to_model, shape)
+        # A frozen image no longer shows where the probe is.
+        if (
+            frame.image_to_reference is not None
+            and frame.time_s is not None
+            and self._watch.is_new(frame.pixels, frame.time_s)
+        ):
+            self._fusion.add(frame.time_s, plane_of(frame.image_to_reference, shape), plane, confidence)
+        nearest = self._search.nearest_to(plane, self._listed)
+        pose = self._fusion.side @ finding.image_to_model
+        if np.linalg.det(pose) < 0:
+            pose[:, 2] *= -1
+        planes = None if finding.reading is None else finding.reading.possible_planes
+        bearing = self._bearing(pose, shape, Speaker.IMAGE, confidence, planes)
+        name = "" if finding.reading is None else finding.reading.plane_name
+        return PoseEstimate(frame.index, frame.time_s, State.OK, confidence, nearest, pose, plane=name, bearing=bearing)
+
+    def _unplaced(self, frame: Frame, finding: Finding) -> PoseEstimate:
+        alike = tuple(self._search.landmarks_of(finding.found)[: self._listed])
+        part = "" if finding.reading is None else finding.reading.part
+        if (coarse := self.landmarks.coarse_planes.get(part)) is None:
+            return PoseEstimate(frame.index, frame.time_s, State.UNKNOWN, 0.0, alike)
+        plane, (rows, columns) = plane_of(coarse.image_to_model, coarse.shape), frame.pixels.shape
+        pose = pose_of(plane, half_size_mm(plane)[1] * np.array([columns / rows, 1]), frame.pixels.shape)
+        return PoseEstimate(frame.index, frame.time_s, State.COARSE, 0.0, (), pose, plane=part)
+
+    def _bearing(
+        self, pose: Matrix, shape: tuple[int, ...], speaker: Speaker, confidence: float, planes: tuple[str, ...] | None
+    ) -> Bearing:
+        probe_to_model, head_to_set = geometry.probe_to_model(pose, shape), self._search.head_to_set
+        crown = None if head_to_set is None else int(np.copysign(1, probe_to_model[:3, 2] @ head_to_set[:3, 2]))
+        return Bearing(probe_to_model, speaker, confidence, planes, crown, self._fusion.side_open)
+
+    def _with_tracker(self, estimate: PoseEstimate, frame: Frame) -> PoseEstimate:
         if frame.image_to_reference is None:
             return estimate
-        shape, seen = frame.pixels.shape, estimate.image_to_model
-        # A frozen image no longer shows where the probe is.
-        if seen is not None and frame.time_s is not None and not frozen:
-            tracked_plane = plane_of(frame.image_to_reference, shape)
-            self._fusion.add(frame.time_s, tracked_plane, plane_of(seen, shape), estimate.confidence)
         if self.reference_to_model is None:
+            return replace(estimate, tracker_problem=self._fusion.problem)
+        shape, tracked = frame.pixels.shape, self.reference_to_model @ frame.image_to_reference
+        estimate = replace(estimate, tracked_image_to_model=tracked)
+        if estimate.state is State.OK and (seen := estimate.image_to_model) is not None:
+            apart_mm, apart_deg = geometry.position_error_mm(seen, tracked, shape), geometry.angle_deg(seen, tracked)
+            estimate = replace(estimate, disagreement_mm=float(apart_mm), disagreement_deg=float(apart_deg))
+        # While the side is open, the tracker cannot tell a move to the crown from one to the neck.
+        if estimate.confidence >= LEAST_CONFIDENCE or self._fusion.side_open or frame.time_s is None:
             return estimate
-        tracked = self.reference_to_model @ frame.image_to_reference
-        if seen is None:
-            return replace(estimate, tracked_image_to_model=tracked)
-        apart_mm, apart_deg = geometry.position_error_mm(seen, tracked, shape), geometry.angle_deg(seen, tracked)
-        return replace(
-            estimate, tracked_image_to_model=tracked, disagreement_mm=float(apart_mm), disagreement_deg=float(apart_deg)
-        )
+        confidence = self._fusion.confidence_at(frame.time_s)
+        if confidence <= estimate.confidence:
+            return estimate
+        return replace(estimate, bearing=self._bearing(tracked, shape, Speaker.TRACKER, confidence, None))

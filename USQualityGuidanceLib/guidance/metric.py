@@ -49,6 +49,12 @@ class Metric:
 
 
 def _main_axes(rows: Floats, count: int) -> Floats:
+    if min(rows.shape) > 3 * count:
+        # Subspace iteration finds the largest of many axes at a fraction of the cost of finding them all.
+        span = np.random.default_rng(0).standard_normal((len(rows), count + 32), np.float32)
+        for _ in range(3):
+            span = np.linalg.qr(rows @ (rows.T @ span))[0]
+        rows = span.T @ rows
     if len(rows) < rows.shape[1]:
         return np.ascontiguousarray(np.linalg.svd(rows, full_matrices=False)[2][:count].T)
     return np.ascontiguousarray(np.linalg.eigh(rows.T @ rows)[1][:, : -count - 1 : -1])
@@ -58,32 +64,3 @@ def with_size(planes: Numbers | Floats) -> Numbers:
     """(..., 11): a flattened plane and its half size, which averaging turned planes would shrink."""
     exact = np.asarray(planes, dtype=float)
     return np.concatenate([exact.reshape(*exact.shape[:-2], 9), half_size_mm(exact)], axis=-1)
-
-
-@dataclass(frozen=True, eq=False)
-class AtlasMap:
-    """A linear map from where the network puts an image in its atlas to where the set's own frame has it."""
-
-    atlas_mean: Numbers
-    set_mean: Numbers
-    weights: Numbers
-    error_mm: float
-    """The median distance left between the corners."""
-
-    @classmethod
-    def fit(cls, atlas_planes: Floats, planes: Numbers) -> "AtlasMap":
-        """Ridge regression, reweighted so that the images that the network misplaces count little."""
-        inputs, outputs = with_size(atlas_planes), with_size(planes)
-        share = np.ones(len(inputs))
-        for _ in range(4):
-            atlas_mean, set_mean = (np.average(values, axis=0, weights=share) for values in (inputs, outputs))
-            centred = inputs - atlas_mean
-            weighted = centred.T * share
-            weights = np.linalg.solve(weighted @ centred + 30 * np.eye(11), weighted @ (outputs - set_mean))
-            errors_mm = np.linalg.norm((centred @ weights + set_mean - outputs)[:, :9], axis=1)
-            share = 1 / (1 + (errors_mm / (2 * np.median(errors_mm) + 1e-6)) ** 2)
-        return cls(atlas_mean, set_mean, weights.astype(float), float(np.median(errors_mm)))
-
-    def __call__(self, atlas_planes: Floats) -> Numbers:
-        """As `with_size` lays it out."""
-        return (with_size(atlas_planes) - self.atlas_mean) @ self.weights + self.set_mean

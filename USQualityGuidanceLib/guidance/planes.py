@@ -7,7 +7,8 @@ The Euclidean distance between two flattened planes is the root mean square dist
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.ndimage import median_filter
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.geometry import Numbers
@@ -15,6 +16,8 @@ from USQualityGuidanceLib.core.types import Matrix, Points
 
 MIRROR = np.diag([1.0, -1.0, 1.0])
 """Times a plane, it gives the plane of the image flipped left to right: the probe turned by half a turn."""
+_NEIGHBOURS = 9
+_LEAST_JUMP_MM, _WIDEST_SCAN_MM = 60.0, 2000.0
 
 
 def plane_of(image_to_model: Matrix, shape: ArrayLike) -> Numbers:
@@ -41,6 +44,15 @@ def pose_of(plane: Numbers, half_size: Numbers, shape: Sequence[int]) -> Matrix:
     spacing = 2 * half_size / (shape[1], shape[0])
     axes = np.stack([across, down, np.cross(across, down)], axis=1)
     return geometry.image_pose(plane[0] - down * spacing[1] * (shape[0] - 1) / 2, axes, spacing, shape)
+
+
+def find_wild(planes: Numbers) -> NDArray[np.bool_]:
+    """Which of one recording's planes no hand can have reached: far from those just before and after, or from all."""
+    points = planes.reshape(len(planes), -1)
+    jumps_mm = np.linalg.norm(points - median_filter(points, (_NEIGHBOURS, 1), mode="mirror"), axis=1)
+    steps_mm = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1)
+    far = np.linalg.norm(points - np.median(points, axis=0), axis=1) > _WIDEST_SCAN_MM
+    return far | (jumps_mm > max(_LEAST_JUMP_MM, _NEIGHBOURS * float(np.median(steps_mm))))
 
 
 def spread_evenly(planes: Numbers, count: int, gap_mm: float = 0.0) -> list[int]:

@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from USQualityGuidanceLib.core.geometry import Numbers
-from USQualityGuidanceLib.core.types import Floats
-from USQualityGuidanceLib.guidance.descriptor import HEAD, PHANTOM, Descriptions
+from USQualityGuidanceLib.core.types import Floats, Matrix
+from USQualityGuidanceLib.guidance.atlas_maps import AtlasMap, HeadMap
+from USQualityGuidanceLib.guidance.descriptor import HEAD, PHANTOM, Descriptions, Reads
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
-from USQualityGuidanceLib.guidance.metric import AtlasMap, with_size
-from USQualityGuidanceLib.guidance.planes import top_centre
+from USQualityGuidanceLib.guidance.metric import with_size
+from USQualityGuidanceLib.guidance.planes import half_size_mm, top_centre
 
 _CANDIDATES = 64
 _FEWEST_FOR_ATLAS = 30
 _WORST_ATLAS = 0.15
 """In image widths: an atlas that fits the set no better, as with sagittal views of a head, would only mislead."""
+_WORST_HEAD_MAP = 0.08
 _ATLAS_SCALE = 5.0
 """How many of its own errors away the atlas's guess must be to count as much as a wholly different look."""
 _LEAST_ATLAS_ERROR_MM = 5.0
@@ -53,6 +55,13 @@ def _nearest(index: faiss.Index, key: Floats, count: int) -> tuple[Floats, NDArr
     return distances, rows
 
 
+def fits_head_atlas(landmarks: LandmarkSet) -> bool:
+    """Whether the planes read from a set's heads agree with their tracked poses, as those of lookalikes do not."""
+    planes = landmarks.views.moves @ landmarks.planes[landmarks.views.landmark]
+    width_mm = 2 * np.median(half_size_mm(planes)[:, 0])
+    return bool(HeadMap.fit(landmarks.views.atlas_planes, planes).error_mm <= _WORST_HEAD_MAP * width_mm)
+
+
 class LandmarkSearch:
     def __init__(self, landmarks: LandmarkSet) -> None:
         self._landmarks = landmarks
@@ -60,13 +69,19 @@ class LandmarkSearch:
         planes = views.moves @ landmarks.planes[views.landmark]
         self._poses = with_size(planes)
         self.width_mm = 2 * float(np.median(self._poses[:, 9]))
+        self.atlas: int | None = None
+        """The kind whose atlas helps to place images."""
+        self.head_to_set: Matrix | None = None
+        """From the head's atlas, for a set that reads heads."""
+        self._map: AtlasMap | HeadMap
         known = [kind for kind in (HEAD, PHANTOM) if landmarks.kinds[kind] > 0.5]
-        self.atlas = known[0] if known and len(landmarks) >= _FEWEST_FOR_ATLAS else None
-        self._keys = views.vectors
-        if self.atlas is not None:
+        if landmarks.reads is Reads.HEAD:
+            self._map = HeadMap.fit(views.atlas_planes, planes)
+            self.atlas, self.head_to_set = HEAD, self._map.atlas_to_set
+        elif known and len(landmarks) >= _FEWEST_FOR_ATLAS:
             self._map = AtlasMap.fit(views.atlas_planes, planes)
-            if self._map.error_mm > _WORST_ATLAS * self.width_mm:
-                self.atlas = None
+            self.atlas = known[0] if self._map.error_mm <= _WORST_ATLAS * self.width_mm else None
+        self._keys = views.vectors
         if self.atlas is not None:
             self._guesses = self._map(views.atlas_planes)
             self._keys = self._with_guess(views.vectors, self._guesses)

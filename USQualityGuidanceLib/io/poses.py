@@ -1,18 +1,17 @@
 """`poses.csv`: one row for each frame."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 
 from USQualityGuidanceLib.core.files import replacing
-from USQualityGuidanceLib.core.results import PoseEstimate
+from USQualityGuidanceLib.core.results import PoseEstimate, TrackerProblem
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.io.scores import state_of
 from USQualityGuidanceLib.io.tables import Row, TableWriter, open_table
 from USQualityGuidanceLib.io.transforms import parse_matrix
 
 _FIRST = ("frame", "time_s", "state", "confidence", "landmarks", "image_to_model")
-_OTHERS = (field.name for field in fields(PoseEstimate) if field.name not in (*_FIRST, "layout"))
-COLUMNS = (*_FIRST, *_OTHERS, "simulated", "picture")
+_TRACKED = ("tracked_image_to_model", "disagreement_mm", "disagreement_deg")
+COLUMNS = (*_FIRST, *_TRACKED, "simulated", "picture", "plane", "tracker_problem")
 _DECIMALS = {"time_s": 6, "confidence": 4, "disagreement_mm": 3, "disagreement_deg": 3}
 
 
@@ -24,7 +23,7 @@ class PosesWriter(TableWriter):
         self.simulated = simulated
 
     def write(self, pose: PoseEstimate) -> None:
-        cells = {field.name: getattr(pose, field.name) for field in fields(pose)}
+        cells = {name: getattr(pose, name) for name in COLUMNS if name not in ("simulated", "picture")}
         rounded = {key: round(float(cells[key]), places) for key, places in _DECIMALS.items() if cells[key] is not None}
         picture = "" if pose.layout is None else pose.layout.describe()
         self.write_cells({"simulated": self.simulated, "picture": picture} | cells | rounded)
@@ -53,6 +52,8 @@ def read_poses(path: AnyPath) -> Iterator[PoseEstimate]:
                 tracked_image_to_model=matrix_of(row, "tracked_image_to_model"),
                 disagreement_mm=row.number("disagreement_mm"),
                 disagreement_deg=row.number("disagreement_deg"),
+                plane=row.text("plane"),
+                tracker_problem=next((kind for kind in TrackerProblem if kind == row.text("tracker_problem")), None),
             )
 
 

@@ -141,8 +141,9 @@ class LiveView:
         from USQualityGuidanceLib.guidance.directions import directions_to
 
         picture, pose = np.zeros((8, 8), np.uint8), np.eye(4)
-        way = next((directions_to(target, pose, picture.shape) for target in overview.targets.values()), None)
-        self.guidance.show_pose(PoseEstimate(0, 0.0, State.OK, 0.0, (), pose, pose), picture.shape, picture, way)
+        estimate = PoseEstimate(0, 0.0, State.OK, 1.0, (), pose, pose)
+        way = next((directions_to(target, estimate, picture.shape) for target in overview.targets.values()), None)
+        self.guidance.show_pose(estimate, picture.shape, picture, way)
         self.guidance.show_pose(None)
         self.guidance.reset_view()
         self._prepared = overview

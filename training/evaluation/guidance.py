@@ -14,7 +14,8 @@ from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, shrink
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.io.tables import write_table
-from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
+from USQualityGuidanceLib.pipeline.guidance.surveying import survey
 from USQualityGuidanceTraining.guidance.measures import RANKS, Outcomes, measure, plain_retrieval
 
 PLAIN, LOCATE = "plain retrieval", "locate"

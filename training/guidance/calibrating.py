@@ -13,13 +13,13 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.guidance.building import build_set
 from USQualityGuidanceLib.guidance.confidence import ALL_FAMILIAR, HIT_RADIUS_MM, Calibration
-from USQualityGuidanceLib.guidance.descriptor import TASK, GuidanceModel, shrink
+from USQualityGuidanceLib.guidance.descriptor import TASK, GuidanceModel, Reads, shrink
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.search import LandmarkSearch
 from USQualityGuidanceLib.io.bundle import write_bundle
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.guidance.landmarks import survey, usable_frames
+from USQualityGuidanceLib.pipeline.guidance.surveying import survey, usable_frames
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.phantom import Phantom
 from USQualityGuidanceLib.simulation.reslice import Volume
@@ -34,7 +34,7 @@ _SAFETY = 0.8
 def _sparse_set(model: GuidanceModel, sweeps: Sequence[Recording], every: int) -> LandmarkSet:
     found = survey(sweeps)
     chosen = range(0, len(found.places), every)
-    return build_set(model, found.images(chosen), len(chosen), thumbnail_px=0, copies=3)
+    return build_set(model, found.images(chosen), len(chosen), Reads.PICTURE, thumbnail_px=0, copies=3).landmarks
 
 
 def _familiar(

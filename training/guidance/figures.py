@@ -26,8 +26,9 @@ from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.operator import follow_directions
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from, survey
+from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
 from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
+from USQualityGuidanceLib.pipeline.guidance.surveying import survey
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.paths import random_poses, wandering_path
 from USQualityGuidanceLib.simulation.phantom import Phantom

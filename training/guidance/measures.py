@@ -13,7 +13,7 @@ from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.planes import half_size_mm, pose_of, top_centre
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.guidance.landmarks import usable_frames
+from USQualityGuidanceLib.pipeline.guidance.surveying import usable_frames
 
 RANKS = 20
 _FINE_SHAPE = (1000, 1000)

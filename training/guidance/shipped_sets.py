@@ -9,7 +9,7 @@ import numpy as np
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.guidance.building import build_set
-from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
+from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, Reads
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.simulation.anatomy import PLANES
@@ -52,7 +52,7 @@ def head_set(model: GuidanceModel, paths: Sequence[Path], count: int) -> Landmar
             (pose,) = random_poses(resized, shape, 1, rng, np.array(HEAD_RANGES) * (1.2, 1.5, 1.15, 1.1, 1.1, 1.1))
             yield volumes[number % len(volumes)].render(pose, shape, random_look(rng, width_mm), rng), pose
 
-    made = build_set(model, images(), count, thumbnail_px=0, copies=0)
+    made = build_set(model, images(), count, Reads.PICTURE, thumbnail_px=0, copies=0).landmarks
     return replace(made, placed=True).with_targets(*head_targets([path.stem for path in paths]))
 
 
@@ -65,6 +65,6 @@ def phantom_set(model: GuidanceModel, count: int) -> LandmarkSet:
             pose = body_pose(phantom.fetus, SHAPE, rng)
             yield phantom.render(pose, SHAPE, Look(CURVILINEAR, noise=0.04, texture_seed=number), rng), pose
 
-    made = build_set(model, images(), count, thumbnail_px=64, copies=0)
+    made = build_set(model, images(), count, Reads.PICTURE, thumbnail_px=64, copies=0).landmarks
     targets = [Target(name, phantom.fetus.plane(name, SHAPE), SHAPE) for name in PLANES]
     return replace(made, placed=True, simulated=True).with_targets(*targets)

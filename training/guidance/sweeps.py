@@ -14,7 +14,8 @@ from USQualityGuidanceLib.guidance.descriptor import shrink
 from USQualityGuidanceLib.guidance.planes import spread_evenly
 from USQualityGuidanceLib.io.manifest import is_manifest, read_manifest
 from USQualityGuidanceLib.io.recording import Recording
-from USQualityGuidanceLib.pipeline.guidance.landmarks import open_tracked, survey
+from USQualityGuidanceLib.pipeline.guidance.landmarks import open_tracked
+from USQualityGuidanceLib.pipeline.guidance.surveying import survey
 
 MAX_FRAMES = 12_000
 FEWEST_FRAMES = 30
@@ -69,8 +70,8 @@ def read_sweeps(sweeps: Sequence[Sweep], shape: Sequence[int], progress: Progres
         ]
         if len(wanted) > (most := MAX_FRAMES // len(subjects)):
             wanted = [wanted[entry] for entry in spread_evenly(found.planes[wanted], most)]
-        images += [shrink(found.window.crop(pixels), shape) for pixels, _ in found.images(wanted)]
-        planes += list(found.window.move @ found.planes[wanted])
+        images += [shrink(pixels, shape) for pixels, _ in found.images(wanted)]
+        planes += list(found.planes[wanted])
         numbers += [number] * len(wanted)
     if len(images) < FEWEST_FRAMES:
         raise UsageError(f"training needs at least {FEWEST_FRAMES} tracked frames, and these sweeps have {len(images)}")

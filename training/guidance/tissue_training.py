@@ -76,7 +76,7 @@ class TissueBatches:
 
 
 def neighbour_loss(vectors: Tensor, planes: Tensor) -> Tensor:
-    """The divergence of the similarities from targets that fall with the distance between probes and between corners."""
+    """The divergence of the similarities from targets that fall with the distances between probes and corners."""
     places = torch.cat([planes[:, :, 0] - planes[:, :, 2], 0.5 * planes.flatten(2)], dim=2)
     itself = torch.eye(_GROUP_SIZE, dtype=torch.bool)
     targets = (-(places[:, None] - places[:, :, None]).norm(dim=3) / _NEAR).masked_fill(itself, -1e4).softmax(dim=2)

@@ -6,17 +6,19 @@ A *view* is (3, 2) in the picture's pixels: its centre, and the steps from there
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
 from scipy.special import softmax
 
-from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.geometry import Numbers
-from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix
-from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, VIEW_HALF_SIZE_MM, level_view
+from USQualityGuidanceLib.core.types import Floats, GreyImage
+from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, PLANE_NAMES, VIEW_HALF_SIZE_MM, level_view
 
 _MOST_LOOKS = 4
+_SURE_OF_PART = 0.6
+_POSSIBLE, _MOST_DOUBT = 0.25, 0.5
 _WORTH_A_CLOSER_LOOK = 0.1
 _LEVEL_ENOUGH = 0.2
 """In half widths: a view whose corners are this near to those of the level one need not be read again."""
@@ -28,9 +30,8 @@ class Reading:
     """The probability of each of `PARTS`."""
     names: Floats
     """The probability of each of `PLANE_NAMES`, and last of none."""
-    image_to_atlas: Matrix
     plane: Numbers
-    """The `level_view` of that pose, in the atlas."""
+    """The `level_view` of the plane that the picture shows, in the atlas."""
     view: Numbers
     """The same in the picture."""
     face_left: float
@@ -43,6 +44,29 @@ class Reading:
     def head(self) -> float:
         """The probability that this is a roughly axial view of a head."""
         return float(self.parts[PARTS.index("head")])
+
+    @property
+    def part(self) -> str:
+        """Empty unless the network is sure."""
+        return PARTS[self.parts.argmax()] if self.parts.max() >= _SURE_OF_PART else ""
+
+    @property
+    def plane_name(self) -> str:
+        """The likeliest standard plane; empty if it is likelier that the image shows none."""
+        return (*PLANE_NAMES, "")[self.names.argmax()]
+
+    @property
+    def possible_planes(self) -> tuple[str, ...]:
+        """Often two, since the transventricular and the transthalamic plane are only a few millimetres apart."""
+        if self.names[-1] > _MOST_DOUBT:
+            return ()
+        return tuple(compress(PLANE_NAMES, self.names[:-1] >= _POSSIBLE * self.names[:-1].sum()))
+
+
+def move_to(view: Numbers, shape: tuple[int, ...]) -> Numbers:
+    """Times the picture's plane, it gives the view's."""
+    size = np.array(shape[::-1])
+    return np.column_stack([(1, 0, 0), (view - np.outer((1, 0, 0), (size - 1) / 2)) * 2 / size])
 
 
 def whole_view(shape: tuple[int, ...]) -> Numbers:
@@ -64,14 +88,6 @@ def cut_out(pixels: GreyImage, view: Numbers) -> GreyImage:
     while fine.shape[1] > columns:
         fine = cv2.resize(fine, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return np.asarray(fine, np.uint8)
-
-
-def pose_between(view: Numbers, plane: Numbers) -> Matrix:
-    """The pose with square pixels and no shear that takes a view's centre to a plane's, and its edges nearest to its."""
-    left, sizes, right = np.linalg.svd(np.linalg.solve(view[1:], plane[1:]), full_matrices=False)
-    spacing_mm, (across, down) = np.sqrt(sizes.prod()) + 1e-6, left @ right
-    block = spacing_mm * np.stack([across, down, np.cross(across, down)], axis=1)
-    return geometry.rigid(block, plane[0] - block[:, :2] @ view[0])
 
 
 def _view_of(plane: Numbers, view: Numbers, seen: Numbers) -> Numbers:
@@ -117,5 +133,4 @@ class HeadReader:
         seen = seen.astype(float) * (np.copysign(1, face_left), 1, 1)
         plane = level_view(np.cross(seen[1], seen[2]) + 1e-9, seen[0])
         level = _view_of(plane, view, seen)
-        pose = pose_between(level, plane)
-        return Reading(softmax(parts), softmax(names), pose, plane, level, abs(face_left), errors_mm, appearance)
+        return Reading(softmax(parts), softmax(names), plane, level, abs(face_left), errors_mm, appearance)

@@ -55,8 +55,7 @@ class DemoResult:
         return clips[len(clips) // 2]
 
     def directions(self, frame: int) -> Directions | None:
-        pose = self.poses[frame].image_to_model
-        return None if pose is None else directions_to(self.target, pose, self.shape)
+        return directions_to(self.target, self.poses[frame], self.shape)
 
     def errors_mm(self) -> Numbers:
         """How far each frame's estimated probe is from the true one; infinite where there is no pose."""

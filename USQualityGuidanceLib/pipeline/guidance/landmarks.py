@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,44 +11,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
-from USQualityGuidanceLib.core.frame import Frame
-from USQualityGuidanceLib.core.geometry import Numbers
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import LANDMARK_SET
-from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Matrix, Points, Progress, no_progress
-from USQualityGuidanceLib.guidance.building import build_set, check_count, choose_landmarks
+from USQualityGuidanceLib.core.types import AnyPath, Points, Progress, no_progress
+from USQualityGuidanceLib.guidance.building import Build, build_set, check_count, choose_landmarks, choose_reading
 from USQualityGuidanceLib.guidance.coverage import coverage_picture
-from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel, is_blank, shrink
+from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel, Reads
+from USQualityGuidanceLib.guidance.held_out import frame_shift_mm, own_calibration
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
-from USQualityGuidanceLib.guidance.planes import plane_of
+from USQualityGuidanceLib.guidance.search import fits_head_atlas
 from USQualityGuidanceLib.guidance.storage import load_set, save_set
 from USQualityGuidanceLib.guidance.target import Target
-from USQualityGuidanceLib.guidance.window import SURVEY_SHAPE, Window, WindowFinder
+from USQualityGuidanceLib.io.overruled import Crop, overruled
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.io.tables import open_table
+from USQualityGuidanceLib.picture.reader import read_picture
+from USQualityGuidanceLib.pipeline.guidance.surveying import Survey, survey
 
 type Sources = AnyPath | Recording | Sequence[AnyPath | Recording]
 PAIR_COLUMNS = ("set_x", "set_y", "set_z", "model_x", "model_y", "model_z")
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """Where the usable frames of some tracked recordings are."""
-
-    recordings: Sequence[Recording]
-    places: Sequence[tuple[int, int]]
-    """The recording's number and the frame's."""
-    planes: Numbers
-    window: Window
-
-    def images(self, chosen: Sequence[int]) -> Iterator[tuple[GreyImage, Matrix]]:
-        """The pixels and poses of these entries of `places`, in that list's order."""
-        wanted = {self.places[entry] for entry in chosen}
-        for number in sorted({number for number, _ in wanted}):
-            for frame in self.recordings[number].frames():
-                if (number, frame.index) in wanted and frame.image_to_reference is not None:
-                    yield frame.pixels, frame.image_to_reference
+_FRAMES_TO_CHECK = 24
+"""Of each recording, where too few of its frames are landmarks to check its Reference frame by."""
 
 
 def open_tracked(sources: Sources, config: AnyPath | None = None) -> list[Recording]:
@@ -71,32 +56,6 @@ def open_tracked(sources: Sources, config: AnyPath | None = None) -> list[Record
     return recordings
 
 
-def usable_frames(recording: Recording) -> Iterator[tuple[Frame, Matrix]]:
-    """Those with a pose and a live B-mode image. A frozen image would be filed under wherever the probe went next."""
-    last = None
-    for frame in recording.frames():
-        frozen, last = last is not None and np.array_equal(frame.pixels, last), frame.pixels
-        pose = frame.image_to_reference
-        if pose is None or frozen or frame.doppler or is_blank(shrink(frame.pixels, SURVEY_SHAPE)):
-            continue
-        if np.cross(pose[:3, 0], pose[:3, 1]).any():
-            yield frame, pose
-
-
-def survey(recordings: Sequence[Recording], progress: Progress = no_progress) -> Survey:
-    places, planes, total = [], [], sum(recording.info.frames for recording in recordings)
-    finder = WindowFinder()
-    for number, recording in enumerate(recordings):
-        for frame, pose in usable_frames(recording):
-            finder.add(shrink(frame.pixels, SURVEY_SHAPE))
-            places.append((number, frame.index))
-            planes.append(plane_of(pose, frame.pixels.shape))
-            progress(len(places) / total, "reading poses")
-    if not places:
-        raise InputError(recordings[0].info.source, "every tracked frame is blank, frozen or Doppler")
-    return Survey(recordings, places, np.array(planes), finder.window())
-
-
 def set_from(
     found: Survey,
     model: GuidanceModel,
@@ -106,8 +65,42 @@ def set_from(
     copies: int | None = None,
 ) -> LandmarkSet:
     chosen = choose_landmarks(found.planes, count)
-    made = build_set(model, found.images(chosen), len(chosen), copies=copies, window=found.window, progress=progress)
-    return replace(made, simulated=any(recording.info.simulated for recording in found.recordings))
+
+    def built(reads: Reads) -> Build:
+        return build_set(model, found.images(chosen), len(chosen), reads, copies=copies, progress=progress)
+
+    build = built(choose_reading(model, found.samples))
+    if len(found.recordings) > 1:
+        _check_frames(found, chosen, build, model)
+    times_s = [found.times_s[entry] for entry in chosen]
+    if build.landmarks.reads is Reads.HEAD and not fits_head_atlas(build.landmarks):
+        build = built(Reads.TISSUE if Reads.TISSUE in model.can_read else Reads.PICTURE)
+    progress(1.0, "calibrating the confidence")
+    return replace(
+        build.landmarks,
+        calibration=own_calibration(build, times_s, model.calibration_for(build.landmarks.reads)),
+        simulated=any(recording.info.simulated for recording in found.recordings),
+        layouts=tuple(found.layouts.values()),
+        problems=tuple(found.problems),
+    )
+
+
+def _check_frames(found: Survey, chosen: Sequence[int], build: Build, model: GuidanceModel) -> None:
+    """Refuses a recording that shows the anatomy of those before it in another place."""
+    recordings, all_numbers = found.recordings, np.array([number for number, _ in found.places])
+    own = [np.flatnonzero(all_numbers == number) for number in np.unique(all_numbers)]
+    if any(np.isin(entries, chosen).sum() < min(len(entries), _FRAMES_TO_CHECK) // 2 for entries in own):
+        chosen = np.concatenate([entries[:: max(1, len(entries) // _FRAMES_TO_CHECK)] for entries in own]).tolist()
+        build = build_set(model, found.images(chosen), len(chosen), build.landmarks.reads, thumbnail_px=0, copies=1)
+    numbers, times_s = all_numbers[chosen], [found.times_s[entry] for entry in chosen]
+    for number in np.unique(numbers)[1:].tolist():
+        if (shift_mm := frame_shift_mm(build, numbers < number, numbers == number, times_s)) is not None:
+            others = ", ".join(recording.info.source for recording in recordings[:number])
+            raise InputError(
+                recordings[number].info.source,
+                f"shares no Reference frame with {others}: it has the same anatomy {shift_mm:.0f} mm away. "
+                "Make a set of each, or record them again without moving the reference marker",
+            )
 
 
 def landmarks(
@@ -118,6 +111,8 @@ def landmarks(
     model: AnyPath | GuidanceModel = DEFAULT_MODEL,
     config: AnyPath | None = None,
     targets: Mapping[str, int | tuple[AnyPath, int]] | None = None,
+    crop: Crop | None = None,
+    flip: Flip | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> LandmarkSet:
@@ -128,8 +123,17 @@ def landmarks(
     """
     check_count(count)
     loaded = model if isinstance(model, GuidanceModel) else GuidanceModel.load(model)
-    recordings = open_tracked(sources, config)
-    planes = [_target(name, place, recordings, config) for name, place in (targets or {}).items()]
+    recordings = [overruled(recording, crop, flip) for recording in open_tracked(sources, config)]
+    planes = []
+    for name, place in (targets or {}).items():
+        if isinstance(place, tuple):
+            planes.append(_target(name, overruled(open_recording(place[0], config=config), crop, flip), place[1]))
+        elif len(recordings) == 1:
+            planes.append(_target(name, recordings[0], place))
+        else:
+            raise UsageError(
+                f"with several recordings, the target {name!r} needs a file as well as a frame: FILE:FRAME"
+            )
     if out is not None:
         check_set_folder(out)
     found = survey(recordings, lambda done, message: progress(0.2 * done, message))
@@ -139,17 +143,12 @@ def landmarks(
     return made if out is None else write_set(made, out, overwrite=overwrite)
 
 
-def _target(name: str, place: int | tuple[AnyPath, int], recordings: list[Recording], config: AnyPath | None) -> Target:
-    if isinstance(place, tuple):
-        recording, index = open_recording(place[0], config=config), place[1]
-    elif len(recordings) == 1:
-        recording, index = recordings[0], place
-    else:
-        raise UsageError(f"with several recordings, the target {name!r} needs a file as well as a frame: FILE:FRAME")
+def _target(name: str, recording: Recording, index: int) -> Target:
     frame = next(recording.frames(index, index + 1), None) if index >= 0 else None
-    if frame is None or frame.image_to_reference is None:
+    picture = frame and read_picture(frame)
+    if picture is None or picture.image_to_reference is None:
         raise InputError(recording.info.source, f"has no tracked frame {index} for the target {name!r}")
-    return Target(name, frame.image_to_reference, frame.pixels.shape)
+    return Target(name, picture.image_to_reference, picture.pixels.shape)
 
 
 def check_set_folder(out: AnyPath) -> None:
@@ -181,7 +180,7 @@ def place_landmarks(
 ) -> tuple[LandmarkSet, float]:
     """The set moved onto the fetal model by three or more pairs of points, and the distance left between them in mm."""
     set_to_model, error_mm = fit_placement(set_points_mm, model_points_mm)
-    placed = (source if isinstance(source, LandmarkSet) else load_set(source)).moved(set_to_model)
+    placed = (source if isinstance(source, LandmarkSet) else load_set(source)).placed_by(set_to_model)
     if out is not None:
         placed = write_set(placed, out, overwrite=overwrite or is_edit(source, out))
     return placed, error_mm

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Progress, no_progress
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
@@ -11,6 +12,7 @@ from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET, load_set
 from USQualityGuidanceLib.io.arrays import ArrayRecording
+from USQualityGuidanceLib.io.overruled import Crop, overruled
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import Recording
 
@@ -43,9 +45,11 @@ def locate(
     model: AnyPath | None = None,
     fps: float | None = None,
     config: AnyPath | None = None,
+    crop: Crop | None = None,
+    flip: Flip | None = None,
 ) -> list[PoseEstimate]:
     """The poses of a file's frames, of one image, or of a stack of frames. Without times, each is located alone."""
     if isinstance(source, str | os.PathLike):
         source = open_recording(source, fps=fps, config=config)
     recording = source if isinstance(source, Recording) else ArrayRecording(source, fps=fps)
-    return list(locate_recording(recording, open_locator(landmarks, model)))
+    return list(locate_recording(overruled(recording, crop, flip), open_locator(landmarks, model)))

@@ -28,6 +28,7 @@ class SetOverview:
     gaps_mm: Numbers
     targets: Mapping[str, "Target"]
     jpegs: tuple[bytes, ...] = field(repr=False)
+    problems: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, landmarks: "LandmarkSet") -> "SetOverview":
@@ -43,6 +44,7 @@ class SetOverview:
             gaps_mm(landmarks),
             dict(landmarks.targets),
             landmarks.jpegs,
+            landmarks.problems,
         )
 
     def thumbnail(self, landmark: int) -> GreyImage | None:

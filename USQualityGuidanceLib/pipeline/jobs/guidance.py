@@ -3,6 +3,9 @@
 import itertools
 from pathlib import Path
 
+import numpy as np
+
+from USQualityGuidanceLib.core.geometry import transform_points
 from USQualityGuidanceLib.core.types import Matrix, Points
 from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.guidance.target import Target
@@ -50,4 +53,7 @@ def place_set(context: JobContext, landmarks: str, in_set_mm: Points, on_model_m
     """Writes a copy beside the set, which keeps its own frame. Also returns the distance left between the pairs."""
     names = itertools.chain([f"{landmarks}-placed"], (f"{landmarks}-placed-{n}" for n in itertools.count(2)))
     out = next(name for name in names if not Path(name).exists())
-    return out, making.place_landmarks(landmarks, in_set_mm, on_model_mm, out)[1]
+    # The points were picked where the set is now.
+    loaded = load_set(landmarks)
+    in_reference_mm = transform_points(np.linalg.inv(loaded.reference_to_model), in_set_mm)
+    return out, making.place_landmarks(loaded, in_reference_mm, on_model_mm, out)[1]

@@ -113,13 +113,11 @@ class LiveGuidance:
             self._run = run
             self._locator.restart()
         pose = self._locator.push(frame)
-        directions = None
-        if pose.image_to_model is not None and target is not None:
-            directions = directions_to(target, pose.image_to_model, shape)
+        directions = None if target is None else directions_to(target, pose, shape)
         self._outlets.tell(LivePose(pose, shape, live.arrived_s, directions))
         self._outlets.latencies.add(time.perf_counter() - live.arrived_s)
         self._outlets.recorder.add_pose(pose, live.simulated)
-        if pose.image_to_model is not None:
-            self.path.add(frame.time_s or 0.0, probe_position(pose.image_to_model, shape))
+        if pose.state is State.OK and pose.image_to_model is not None:
+            self.path.add(frame.time_s or 0.0, probe_position(*pose.of_picture(pose.image_to_model, shape)))
         if directions and directions.on_target and self.time_to_target_s is None:
             self.time_to_target_s = frame.time_s

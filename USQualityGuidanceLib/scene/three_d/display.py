@@ -4,6 +4,7 @@ The scene's frame is the model frame. Each part is a model node with a role, so 
 `GuidanceDisplay` of a scene draws with the same nodes.
 """
 
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,9 @@ import slicer
 import vtk
 
 from USQualityGuidanceLib.core import geometry
+from USQualityGuidanceLib.core.layout import Box
 from USQualityGuidanceLib.core.results import PoseEstimate
+from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage, Matrix, Points
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.scene.caption import Caption
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from USQualityGuidanceLib.guidance.target import Target
 
 WIDEST_GAP_MM = 20.0
+_LETTERS_A_LINE = 42
 _MODEL = "vtkMRMLModelNode"
 _GAP = "Gap to the next landmark (mm)"
 
@@ -117,29 +121,42 @@ class GuidanceDisplay:
         simulated: bool = False,
     ) -> None:
         """One frame's result, for an image of `shape`. What the estimate lacks is hidden, never left where it was."""
-        seen = None if estimate is None else estimate.image_to_model
-        tracked = None if estimate is None else estimate.tracked_image_to_model
-        if seen is None:
-            self._hide("probe", "outline")
-            self.probe_label.show("" if estimate is None else f"No pose: {estimate.state} image", GREY)
-        else:
-            self._place_probe("probe", seen, shape, 0.0)
-            self._draw("outline", shapes.outline(seen, shape))
-            self.probe_label.show("Probe, from the image", SKY)
-        if tracked is None:
-            self._hide("tracked probe", "tracked outline")
-        else:
-            self._place_probe("tracked probe", tracked, shape, -0.7)
-            self._draw("tracked outline", shapes.outline(tracked, shape))
-        self.tracked_label.show("" if tracked is None else "Tracked probe", ORANGE)
+        self._show_seen(estimate, shape, pixels)
+        self._show_tracked(estimate, shape)
         self.simulated_label.show("SIMULATED" if simulated and estimate is not None else "", PURPLE)
-        if seen is None or pixels is None:
+        self._show_directions(directions)
+
+    def _show_seen(self, estimate: PoseEstimate | None, shape: Sequence[int], pixels: GreyImage | None) -> None:
+        if estimate is None or estimate.image_to_model is None:
+            self._hide("probe", "outline", "image")
+            self.probe_label.show(
+                "" if estimate is None else f"No pose: {estimate.state.replace('_', ' ')} image", GREY
+            )
+            return
+        picture = estimate.of_picture(estimate.image_to_model, shape)
+        self._place_probe("probe", *picture, 0.0)
+        self._draw("outline", shapes.outline(*picture))
+        coarse = estimate.state is State.COARSE
+        self.probe_label.show("Coarse pose, from the plane's name" if coarse else "Probe, from the image", SKY)
+        if pixels is None:
             self._hide("image")
-        else:
-            self._texture.SetOutput(shapes.texture(pixels))
-            display = self._draw("image", shapes.quad(seen, shape)).GetDisplayNode()
-            display.SetTextureImageDataConnection(self._texture.GetOutputPort())
-        self._show_directions(directions, None if seen is None else geometry.probe_to_model(seen, shape))
+            return
+        box = Box.whole(pixels.shape) if estimate.layout is None else estimate.layout.box
+        box_to_model = estimate.image_to_model @ geometry.rigid(np.eye(3), (box.left, box.top, 0))
+        self._texture.SetOutput(shapes.texture(pixels[box.slices]))
+        display = self._draw("image", shapes.quad(box_to_model, (box.height, box.width))).GetDisplayNode()
+        display.SetTextureImageDataConnection(self._texture.GetOutputPort())
+
+    def _show_tracked(self, estimate: PoseEstimate | None, shape: Sequence[int]) -> None:
+        if estimate is None or estimate.tracked_image_to_model is None:
+            self._hide("tracked probe", "tracked outline")
+            problem = estimate and estimate.tracker_problem
+            self.tracked_label.show(textwrap.fill(problem.words, _LETTERS_A_LINE) if problem else "", ORANGE)
+            return
+        picture = estimate.of_picture(estimate.tracked_image_to_model, shape)
+        self._place_probe("tracked probe", *picture, -0.7)
+        self._draw("tracked outline", shapes.outline(*picture))
+        self.tracked_label.show("Tracked probe", ORANGE)
 
     def hide(self, *, fetus: bool = True) -> None:
         """Hides every part, or all but the fetus."""
@@ -174,16 +191,13 @@ class GuidanceDisplay:
         camera.SetViewUp(-1, 0, 0)
         camera.ResetClippingRange()
 
-    def _show_directions(self, directions: "Directions | None", probe_to_model: Matrix | None) -> None:
-        moves = () if directions is None else directions.moves[:2]
-        if moves and probe_to_model is not None:
-            self._draw(
-                "arrows", shapes.arrows([line for move in moves for line in _clear_of_probe(move, probe_to_model)])
-            )
-            self.directions_label.show("\n".join(move.words for move in moves), YELLOW)
-        else:
+    def _show_directions(self, directions: "Directions | None") -> None:
+        if directions is None or directions.move is None or directions.bearing is None:
             self._hide("arrows")
-            self.directions_label.show("" if directions is None else directions.words, GREEN)
+        else:
+            self._draw("arrows", shapes.arrows(_clear_of_probe(directions.move, directions.bearing.probe_to_model)))
+        words = "" if directions is None else textwrap.fill(directions.words, _LETTERS_A_LINE)
+        self.directions_label.show(words, GREEN if directions is not None and directions.on_target else YELLOW)
 
     def _place_probe(self, role: str, image_to_model: Matrix, shape: Sequence[int], grown_mm: float) -> None:
         """The three probes differ a little in size, or their surfaces would flicker where they coincide."""
@@ -238,8 +252,6 @@ def _clear_of_probe(move: "Move", probe_to_model: Matrix) -> list[Points]:
     lateral, depth, elevation = probe_to_model[:3, :3].T
     if move.motion == "slide":
         return [move.arrow_mm + np.sign(move.amount) * (30 * lateral if move.axis == 0 else 11 * elevation) - 8 * depth]
-    if move.motion == "press":
-        return [move.arrow_mm - 45 * depth + side * 18 * elevation for side in (-1, 1)]
     if move.motion == "rotate":
         turn = np.sign(move.amount) * np.linspace(0, 2.0, 12)[:, None]
         arc_mm = 22 * (np.cos(turn) * lateral - np.sin(turn) * elevation)

@@ -17,6 +17,9 @@ _WHY_NO_POSE = {
     State.UNKNOWN: "No pose: this image is unlike those of the landmark set.",
     State.BLANK: "No pose: the image is blank.",
     State.DOPPLER: "No pose: the image shows Doppler.",
+    State.TRACE: "No pose: the screen shows a trace.",
+    State.NO_SCAN: "No pose: the screen shows no scan.",
+    State.NO_CONTACT: "No pose: the probe is not in contact.",
 }
 
 
@@ -51,13 +54,18 @@ class GuidanceReadout:
             return
         located = estimate.image_to_model is not None
         facts = [f"Confidence {estimate.confidence:.0%}"] if located else []
-        if not located:
-            self.words.setText(_WHY_NO_POSE.get(estimate.state, f"No pose: {estimate.state}."))
-        elif directions is None:
+        if estimate.state is State.COARSE:
+            facts = [f"Coarse pose: that of the model's {estimate.plane} plane"]
+        if directions is not None:
+            self.words.setText(directions.words)
+            if directions.distance_mm is not None:
+                facts.append(f"{directions.distance_mm:.0f} mm and {directions.angle_deg:.0f}° from the plane")
+        elif located:
             self.words.setText("Choose a target plane for directions.")
         else:
-            self.words.setText(directions.words.replace(". ", "\n"))
-            facts.append(f"{directions.distance_mm:.0f} mm and {directions.angle_deg:.0f}° from the target")
+            self.words.setText(_WHY_NO_POSE.get(estimate.state, f"No pose: {estimate.state}."))
+        if estimate.layout is not None and (steps := estimate.layout.describe()):
+            facts.append(f"Picture {steps}")
         self.details.setText("  ·  ".join(facts))
         self.tracker.setText(_tracker_words(estimate, tracked))
         self._show_matches(estimate.landmarks[:_MATCHES] if located else (), overview)
@@ -81,6 +89,8 @@ class GuidanceReadout:
 
 
 def _tracker_words(estimate: PoseEstimate, tracked: bool) -> str:
+    if estimate.tracker_problem is not None:
+        return f"{estimate.tracker_problem.words}."
     if estimate.disagreement_mm is not None:
         return f"Image and tracker disagree by {estimate.disagreement_mm:.1f} mm and {estimate.disagreement_deg:.1f}°."
     if estimate.tracked_image_to_model is not None:

@@ -57,7 +57,15 @@ class SetMaker:
                 self._adopt(written)
 
             out = str(folder.resolve()) if session.is_shipped and folder else session.landmarks
-            arguments = {"landmarks": session.landmarks, "name": name, "image_to_model": pose, "shape": shape}
+            picture_to_set, picture_shape = (
+                session.estimate.of_picture(pose, shape) if session.estimate else (pose, shape)
+            )
+            arguments = {
+                "landmarks": session.landmarks,
+                "name": name,
+                "image_to_model": picture_to_set,
+                "shape": tuple(picture_shape),
+            }
             self.bar.start("guidance.name_target", {**arguments, "out": out}, on_done=done)
 
     def _adopt(self, folder: str) -> None:

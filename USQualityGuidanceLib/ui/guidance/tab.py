@@ -148,10 +148,10 @@ class GuidanceTab(Tab):
             self.readout.show(None)
             return
         directions = None
-        if (target := session.target) is not None and estimate.image_to_model is not None:
+        if (target := session.target) is not None:
             from USQualityGuidanceLib.guidance.directions import directions_to
 
-            directions = directions_to(target, estimate.image_to_model, shape)
+            directions = directions_to(target, estimate, shape)
         pixels = next((frame.pixels for frame in recording.frames(estimate.frame, estimate.frame + 1)), None)
         self.display.show_pose(estimate, shape, pixels, directions, simulated=recording.info.simulated)
         self.readout.show(estimate, session.overview, directions, tracked=bool(recording.info.tracked_frames))
@@ -214,4 +214,5 @@ class GuidanceTab(Tab):
 def _describe(overview: SetOverview) -> str:
     facts = [f"{len(overview.positions_mm):,} {'simulated ' * overview.simulated}landmarks"]
     facts.append(f"typically {np.median(overview.gaps_mm):.1f} mm apart")
-    return ", ".join(facts) + ("." if overview.placed else ". Not yet placed on the model, which is hidden.")
+    about = ", ".join(facts) + ("." if overview.placed else ". Not yet placed on the model, which is hidden.")
+    return "\n".join([about, *overview.problems])

@@ -260,7 +260,7 @@ class Batches:
         return Batch(images, planes, known, face_left * axial, parts, names | whole[:, None], face_left)
 
     def _echoes(self, planes: Tensor) -> Tensor:
-        """Four heads are made into many: bent, mirrored, patched together, and given real stills' grain and surroundings."""
+        """A few heads made into many: bent, mirrored, patched together, and given real stills' grain and surround."""
         count = len(planes)
         bends = looks.smooth_noise(count, (24, 28), 4, 3) + 0.5 * looks.smooth_noise(count, (24, 28), 9, 3)
         bends = (bends - bends.mean(dim=(2, 3), keepdim=True)) * looks.uniform(count, 0, 1.4)

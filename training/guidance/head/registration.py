@@ -2,8 +2,7 @@
 
 python -m USQualityGuidanceTraining.guidance.head.registration DATA
 
-prints `ATLAS_TO_GRID` anew. The atlas is in millimetres: x runs from the face to the back of the head, y from the probe's
-side to the far side, and z towards the crown. The volumes' shared grid has about the same axes.
+prints `ATLAS_TO_GRID` anew. The volumes' shared grid has about the atlas's axes.
 """
 
 import argparse

@@ -70,6 +70,7 @@ def list_stills(data: Path) -> list[Still]:
             return list(csv.DictReader(file))
 
     stills = []
+    names: tuple[str, ...]
     for row in rows("fetal_planes"):
         folder, plane = data / "fetal_planes", row["plane"]
         part, names = ("head", (plane,)) if plane in PLANE_NAMES else (plane, ())
