@@ -16,6 +16,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from USQualityGuidanceLib import __version__
@@ -131,6 +132,8 @@ class Output:
         earlier = _read_record(self.folder, self._suffix) or self._unrecorded()
         if earlier is None:
             return []
+        if whole := _result_that_holds(self.folder.resolve()):
+            raise Occupied(f"{self.folder} is part of {whole.words}: choose another folder")
         if earlier.kind != self.kind.key:
             words = next((kind.words for kind in KINDS if kind.key == earlier.kind), f"results ({earlier.kind})")
             raise Occupied(f"{self.folder} holds {words}, which this command never replaces: choose another folder")
@@ -203,14 +206,20 @@ class NamedOutput(Output):
 
 def check_single_file(path: AnyPath) -> None:
     """For a table that the user saves under any name: refuses to replace a file of a folder of results."""
-    file = Path(path)
-    if not file.exists():
-        return
-    record = _read_record(file.parent)
-    kinds = [kind for kind in KINDS if kind.key == record.kind and file.name in record.files] if record else []
-    for kind in [*kinds, *kinds_shown(file.parent)]:
-        if kind in kinds or not kind.replaceable or any(map(file.match, kind.files)):
-            raise Occupied(f"{file} is part of {kind.words}: choose another name")
+    if os.path.exists(path) and (whole := _result_that_holds(Path(path).absolute())):
+        raise Occupied(f"{path} is part of {whole.words}: choose another name")
+
+
+def _result_that_holds(path: Path) -> Kind | None:
+    """The result in the parent folder, if this file or folder belongs to it, as a set's model does."""
+    if record := _read_record(path.parent):
+        is_listed = any(Path(name).parts[0] == path.name for name in record.files)
+        return next((kind for kind in KINDS if is_listed and kind.key == record.kind), None)
+    for kind in kinds_shown(path.parent):
+        is_listed = any(fnmatch(path.name, pattern.partition("/")[0]) for pattern in kind.files)
+        if is_listed or (not kind.replaceable and path.is_file()):
+            return kind
+    return None
 
 
 def _record_name(suffix: str) -> str:

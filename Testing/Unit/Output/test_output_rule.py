@@ -25,7 +25,7 @@ OLD_KINDS = {
     "run": kinds.LIVE_RUN,
     "scan": kinds.SCAN,
     "set": kinds.LANDMARK_SET,
-    "set/model": kinds.GUIDANCE_MODEL,
+    "set/model": None,
 }
 NEVER_OVERWRITING = {"live": kinds.LIVE_RUN, "review queue": kinds.REVIEW, "review retrain": kinds.RETRAINED_MODEL}
 USERS_NAMES = (
@@ -46,7 +46,10 @@ def inputs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def occupied(tmp_path_factory):
-    """Folders of every kind, by this release and by 0.1.0, and two of the user's own. Each with its kind."""
+    """Folders of every kind, by this release and by 0.1.0, and two of the user's own. Each with its kind.
+
+    A set's copy of its model is of no kind, since no command may replace it alone.
+    """
     top = tmp_path_factory.mktemp("occupied")
     copy_old(top, *(name for name in OLD_KINDS if "/" not in name))
     folders = {top / name: kind for name, kind in OLD_KINDS.items()}
