@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 from support.streams import EPOCH_S, speckle
 
+from USQualityGuidanceLib.core.layout import NOTHING_STATED
 from USQualityGuidanceLib.pipeline.live.clock import RunClock
 from USQualityGuidanceLib.pipeline.live.connection import Connection
 from USQualityGuidanceLib.pipeline.live.types import ImageArrival, PoseArrival
@@ -23,7 +24,7 @@ def by_hand(time_s):
 
 def scan(motion, lag_s, picture_at=None):
     """The probe slides along its own row of pixels, 1 mm to each. Gives the connection and the last pose's error."""
-    connection, clock = Connection({"ImageToProbe": np.eye(4)}, None), RunClock()
+    connection, clock = Connection({"ImageToProbe": np.eye(4)}, None, NOTHING_STATED), RunClock()
     for index in range(12 * RATE):
         time_s = index / RATE
         pose = np.eye(4) + np.outer([motion(time_s), 0, 50, 0], [0, 0, 0, 1])
@@ -33,8 +34,8 @@ def scan(motion, lag_s, picture_at=None):
         image = ImageArrival("Image_Image", EPOCH_S + time_s, time_s, pixels + speckle(index) // 16, np.eye(4))
         connection.add_image(image)
         clock.advance(image, reconnected=False)
-        frame, _ = connection.frame_of(image, index, clock)
-    return connection, abs(frame.image_to_reference[0, 3] - left)
+        picture, _ = connection.picture_of(image, index, clock)
+    return connection, abs(picture.source.image_to_reference[0, 3] - left)
 
 
 @pytest.mark.parametrize(("motion", "lag_s"), [(to_and_fro, 0.15), (by_hand, 0.3), (by_hand, 2.0)])

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK
 from support.streams import IMAGE_TO_PROBE, Peer, image_to_reference, plus_frame, running, speckle, until
 
 import USQualityGuidanceLib as usqg
@@ -19,6 +20,7 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.geometry import probe_position
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.io.arrays import ArrayRecording
+from USQualityGuidanceLib.io.igtl.content import read_image
 from USQualityGuidanceLib.io.igtl.server import IgtlServer
 from USQualityGuidanceLib.io.live_summary import read_summary
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
@@ -30,7 +32,7 @@ from USQualityGuidanceLib.pipeline.live import record as live_record
 from USQualityGuidanceLib.pipeline.live.lanes import Lane
 from USQualityGuidanceLib.pipeline.live.measures import Latencies, PathLength
 from USQualityGuidanceLib.pipeline.live.replay import messages_of, replaying
-from USQualityGuidanceLib.pipeline.live.types import BestClip, LinkState, LiveImage, LivePose, LiveStatus
+from USQualityGuidanceLib.pipeline.live.types import BestClip, LinkState, LiveImage, LivePose, LiveStatus, Preflight
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 
@@ -245,6 +247,36 @@ def test_a_full_disk_stops_the_images_and_says_so_while_results_go_on(models, tm
     assert open_recording(tmp_path / "recording.igs.mhd").info.frames == run.summary.frames_recorded == 16
     assert len(list(read_poses(tmp_path / "poses.csv"))) == 30
     assert "stopped after 16 frames" in (tmp_path / "debrief.html").read_text()
+
+
+def test_a_16_bit_stream_is_recorded_as_it_came_whatever_one_pixel_does(models, tmp_path):
+    sent = [speckle(index).astype(np.uint16) * 16 for index in range(4)]
+    sent[1][5, 5] = 65535
+    with Peer() as peer, running(tmp_path, peer.port, **models) as run:
+        peer.accept()
+        for index, pixels in enumerate(sent):
+            send_frames(peer, run, [index], pixels=pixels)
+    stored = SimpleITK.ReadImage(str(tmp_path / "recording.igs.mhd"))
+    assert np.array_equal(SimpleITK.GetArrayFromImage(stored), sent)
+    assert open_recording(tmp_path / "recording.igs.mhd").info.frames == 4
+
+
+@pytest.mark.parametrize(("crop", "picture"), [("8,4,40,32", "cropped to 8,4,40,32; "), ("40,4,40,32", "")])
+def test_a_crop_and_a_flip_reach_the_picture_and_leave_the_recording_as_it_came(models, tmp_path, crop, picture):
+    with Peer() as peer, running(tmp_path, peer.port, crop=crop, flip="ud", **models) as run:
+        peer.accept()
+        send_frames(peer, run, range(3))
+        until(lambda: any(report.picture for report in run.of(Preflight)))
+    assert f"{picture}turned upright (flip ud)" in run.summary.picture
+    assert any("reaches outside" in problem for problem in run.summary.problems) == (not picture)
+    assert np.array_equal(next(open_recording(tmp_path / "recording.igs.mhd").frames()).pixels, speckle(0))
+
+
+def test_replay_sends_a_colour_recording_in_colour():
+    amber = (speckle(0)[..., None] * (1, 0.75, 0.45)).astype(np.uint8)
+    recording = ArrayRecording([amber, amber], fps=10)
+    (message,) = messages_of(recording, next(recording.frames()), 0.0)
+    assert np.abs(read_image(message).pixels.astype(int) - amber).max() <= 4
 
 
 def serve(path, port):

@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from USQualityGuidanceLib.cli.interruption import interruption
+from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="NAME", help="the set's plane to reach (default: the one named like the model)")
     add("--config", metavar="XML", help="a PLUS configuration with the probe's calibration")
     add("--image", metavar="NAME", help="the image device to use, of several (default: the first)")
+    add_crop_and_flip(parser)
     add("--frames", action="store_true", help="put the best clip's frames in the debrief; they can carry names")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--check", action="store_true", help="only list the devices and the transform chain")
@@ -50,7 +52,8 @@ class _Reporter:
             quality, self._scored_s = event.clip.quality, event.arrived_s
             self._quality = event.clip.state if quality is None else f"quality {quality:.0f}"
         elif isinstance(event, Preflight) and event.image:
-            self._say("chain", (event.image, event.chain, event.missing), "\n".join(event.lines()))
+            self._say("chain", (event.image, event.chain, event.missing), "\n".join(event.link_lines()))
+            self._say("picture", event.picture, event.picture and f"Picture: {event.picture}")
             self._say("lag", event.image_lag_s, describe_lag(event.image_lag_s) if event.image_lag_s else "")
         elif isinstance(event, LiveStatus):
             self._say("state", event.state, f"{event.state.words}{': ' * bool(event.detail)}{event.detail}")
@@ -65,7 +68,7 @@ class _Reporter:
 
 
 def run(args: argparse.Namespace) -> int:
-    link = {name: getattr(args, name) for name in ("port", "host", "config", "image")}
+    link = {name: getattr(args, name) for name in ("port", "host", "config", "image", "crop", "flip")}
     if args.check:
         found = preflight(**link)
         print(*found.lines(), sep="\n")

@@ -54,6 +54,8 @@ class LiveSummary:
     chain: str = ""
     image_lag_s: float = 0.0
     """How much later the images proved to be than their timestamps said; 0 if no lag was found."""
+    picture: str = ""
+    """What was last done to the images to read their picture."""
     exam: bool = False
     """Whether guidance was hidden throughout."""
     simulated: bool = False

@@ -5,7 +5,7 @@ import shutil
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,20 @@ SIMULATED_FIELD = "USQGSimulated"
 VERSION_KEY = "USQGFormatVersion"
 _VERSION_FIELD = f"{VERSION_KEY} = 1"
 _MOST_PENDING_FRAMES = 1000
+_ELEMENT_TYPES = {
+    "uint8": "MET_UCHAR",
+    "int8": "MET_CHAR",
+    "uint16": "MET_USHORT",
+    "int16": "MET_SHORT",
+    "uint32": "MET_UINT",
+    "int32": "MET_INT",
+    "float32": "MET_FLOAT",
+    "float64": "MET_DOUBLE",
+}
 
 
 class PlusWriter:
-    """Takes 8-bit grey or RGB frames of one size, in MF orientation.
+    """Takes grey or RGB frames of one size and number type, in MF orientation.
 
     While it is open, `path` is a header and the pixels go to a file beside it. A `.mhd` stays such a pair, so it closes
     at once however long it is. A `.mha` is joined into one file on closing. `compress` costs about 15 ms a megapixel.
@@ -35,6 +45,7 @@ class PlusWriter:
         self.count = 0
         self.shape: tuple[int, ...] | None = None
         """That of the first frame, which all others must share."""
+        self._number_type = "uint8"
         if self.path.suffix.lower() not in (".mha", ".mhd"):
             raise UsageError(f"{path}: a PLUS recording's name must end in .mha or .mhd")
         self._joined = self.path.suffix.lower() == ".mha"
@@ -59,12 +70,14 @@ class PlusWriter:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def append(self, pixels: NDArray[np.uint8], time_s: float, transforms: Mapping[str, Matrix | None]) -> None:
+    def append(self, pixels: NDArray[Any], time_s: float, transforms: Mapping[str, Matrix | None]) -> None:
         """`transforms` has keys such as "ImageToReference"; None marks a tool that was not tracked."""
-        if pixels.dtype != np.uint8 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
-            raise ValueError(f"a frame must be 8-bit grey or RGB, not {pixels.dtype} of shape {pixels.shape}")
+        if pixels.dtype.name not in _ELEMENT_TYPES or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
+            raise ValueError(f"a frame must be grey or RGB numbers, not {pixels.dtype} of shape {pixels.shape}")
         if self.shape not in (None, pixels.shape):
             raise ValueError(f"a PLUS file holds frames of one shape: {self.shape}, not {pixels.shape}")
+        if self.count and pixels.dtype.name != self._number_type:
+            raise ValueError(f"a PLUS file holds numbers of one type: {self._number_type}, not {pixels.dtype}")
         fields = {}
         for name, matrix in transforms.items():
             if not split_name(name) or not name.isprintable() or "=" in name:
@@ -72,10 +85,10 @@ class PlusWriter:
             fields[f"{name}Transform"] = format_matrix(np.eye(4) if matrix is None else matrix)
             fields[f"{name}TransformStatus"] = "INVALID" if matrix is None else "OK"
         fields |= {"FrameNumber": str(self.count), "Timestamp": repr(float(time_s)), "ImageStatus": "OK"}
-        data = np.ascontiguousarray(pixels).data
+        data = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<")).data
         self._data.write(self._zlib.compress(data) if self._zlib else data)
         self._pending.append("".join(f"Seq_Frame{self.count:04d}_{key} = {value}\n" for key, value in fields.items()))
-        self.shape = pixels.shape
+        self.shape, self._number_type = pixels.shape, pixels.dtype.name
         self.count += 1
         if len(self._pending) >= _MOST_PENDING_FRAMES:
             self.flush()
@@ -139,7 +152,7 @@ class PlusWriter:
             "Kinds = domain domain list",
             f"ElementNumberOfChannels = {channels}",
             "ElementSpacing = 1 1 1",
-            "ElementType = MET_UCHAR",
+            f"ElementType = {_ELEMENT_TYPES[self._number_type]:<10}",
             "Offset = 0 0 0",
             "TransformMatrix = 1 0 0 0 1 0 0 0 1",
             "UltrasoundImageOrientation = MF",

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.layout import SMALLEST_CROP_PX, Box
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
 
 MAX_CONFIGURATION_BYTES = 4 << 20
@@ -154,8 +155,14 @@ def _says_missing(missing: list[str], names: list[str]) -> str:
     )
 
 
-def read_configuration(path: AnyPath) -> dict[str, Matrix]:
+class Configuration(dict[str, Matrix]):
     """The `CoordinateDefinitions` of a PLUS configuration, by name, such as "ImageToProbe"."""
+
+    clip_rectangle: Box | None = None
+    """The part of each image that holds the ultrasound."""
+
+
+def read_configuration(path: AnyPath) -> Configuration:
     try:
         if Path(path).stat().st_size > MAX_CONFIGURATION_BYTES:
             raise InputError(path, f"is over {MAX_CONFIGURATION_BYTES >> 20} MB, too large for a PLUS configuration")
@@ -166,7 +173,8 @@ def read_configuration(path: AnyPath) -> dict[str, Matrix]:
         raise InputError(path, f"is not valid XML: {error}") from error
     if root.tag.rpartition("}")[2] != "PlusConfiguration":
         raise InputError(path, f"is not a PLUS configuration: its root element is <{root.tag}>")
-    transforms: dict[str, Matrix] = {}
+    transforms = Configuration()
+    transforms.clip_rectangle = _clip_rectangle(root)
     for element in root.iterfind("{*}CoordinateDefinitions/{*}Transform"):
         fields = {key.lower(): value.strip() for key, value in element.attrib.items()}
         source, target = (_capitalised(fields.get(key, "")) for key in ("from", "to"))
@@ -180,6 +188,18 @@ def read_configuration(path: AnyPath) -> dict[str, Matrix]:
         except ValueError as error:
             raise InputError(path, f"{name}: {error}") from error
     return transforms
+
+
+def _clip_rectangle(root: ElementTree.Element) -> Box | None:
+    """Not a data source's, which PLUS has applied before it saves or sends an image."""
+    for tag in ("VolumeReconstruction", "Segmentation"):
+        for element in root.iterfind(f".//{{*}}{tag}"):
+            origin, size = (element.get(f"ClipRectangle{part}", "").split()[:2] for part in ("Origin", "Size"))
+            if len(origin) == len(size) == 2 and all(word.isdecimal() and len(word) < 9 for word in origin + size):
+                box = Box(*map(int, origin + size))
+                if min(box.width, box.height) >= SMALLEST_CROP_PX:
+                    return box
+    return None
 
 
 def _capitalised(frame: str) -> str:

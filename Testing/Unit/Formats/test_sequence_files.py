@@ -278,6 +278,27 @@ def test_the_file_is_valid_between_any_two_writes_of_a_flush(tmp_path):
     assert counts == sorted(counts) and set(counts) == {(0, 0), (1, 1), (2, 2)}
 
 
+def test_a_recording_whose_last_pixels_a_power_cut_lost_keeps_its_whole_frames(tmp_path):
+    with PlusWriter(tmp_path / "a.mhd") as writer:
+        for index, pixels in enumerate(FRAMES):
+            writer.append(pixels, index / 10, {"ImageToReference": IMAGE_TO_REFERENCE})
+    (tmp_path / "a.raw").write_bytes(FRAMES.tobytes()[: 4 * FRAMES[0].size + 99])
+    recording = open_recording(tmp_path / "a.mhd")
+    assert (pixels_of(recording) == FRAMES[:4]).all()
+    assert recording.info.problems == ("is cut short: only 4 of its 6 frames are there",)
+
+
+@pytest.mark.parametrize(("origin", "region"), [("4 6", (4, 6, 40, 30)), ("", (1, 2, 20, 20)), ("40 6", None)])
+def test_a_configurations_clip_rectangle_says_where_the_ultrasound_is(tmp_path, origin, region):
+    (tmp_path / "c.xml").write_text(
+        f"""<PlusConfiguration><DataSource ClipRectangleOrigin="0 0" ClipRectangleSize="16 16" />
+        <Segmentation ClipRectangleOrigin="1 2" ClipRectangleSize="20 20" />
+        <VolumeReconstruction ClipRectangleOrigin="{origin}" ClipRectangleSize="40 30" /></PlusConfiguration>"""
+    )
+    recording = open_recording(write_mha(tmp_path / "a.mha", FRAMES), config=tmp_path / "c.xml")
+    assert next(recording.frames()).stated.region == region
+
+
 def test_the_writer_keeps_an_existing_recording_and_refuses_another_size(tmp_path):
     with PlusWriter(tmp_path / "a.mha") as writer:
         writer.append(FRAMES[0], 0, {})

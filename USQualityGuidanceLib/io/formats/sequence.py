@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,29 +12,32 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Stated
 from USQualityGuidanceLib.core.types import Matrix
+from USQualityGuidanceLib.io.formats.raster import Raster
 from USQualityGuidanceLib.io.formats.sequence_header import SequenceHeader, read_header
 from USQualityGuidanceLib.io.formats.sequence_poses import read_poses
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, Window, to_grey, window_of
+from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
 from USQualityGuidanceLib.io.plus_writer import SIMULATED_FIELD, VERSION_KEY
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import SECONDS_PER_UNIT, make_timeline, name_frames, without_unset
-from USQualityGuidanceLib.io.transforms import parse_matrix, split_name
+from USQualityGuidanceLib.io.transforms import Configuration, parse_matrix, split_name
 
 
 class SequenceRecording(Recording):
     def __init__(self, path: Path, fps: float | None, configured: Mapping[str, Matrix]) -> None:
         header = read_header(path)
-        self._raster = raster = header.raster
         self._flips = _flips_to_mf(path, header.fields)
-        # Our own writer's header counts only the frames that were flushed.
-        surplus = raster.check_length(may_run_on=_is_ours(header))
+        raster, problems = _checked_raster(header)
+        self._raster = raster
+        clip = configured.clip_rectangle if isinstance(configured, Configuration) else None
+        self._stated = Stated(region=clip if clip and clip.fits((raster.height, raster.width)) else None)
         self._tracking = {key: texts for key, texts in header.frame_fields.items() if "Transform" in key}
         count = raster.count
         has_image = header.is_ok("ImageStatus", count, absent=True) & header.is_ok("Status", count, absent=True)
         self._timeline = make_timeline(count, _stamps_s(header, count), fps, has_image)
         kept = self._timeline.indices
-        problems = [*surplus, *self._timeline.problems]
+        problems += self._timeline.problems
         if not len(kept):
             problems.insert(0, "no images: the file holds tracking data alone" if header.frame_fields else "no images")
         self._poses = read_poses(header, count, configured, problems) if len(kept) else np.empty((0, 4, 4))
@@ -54,9 +58,8 @@ class SequenceRecording(Recording):
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[Frame]:
         times_s = self._timeline.between(start, stop)
         for pixels, (index, time_s) in zip(self._raster.read(list(times_s)), times_s.items(), strict=True):
-            grey, doppler = to_grey(np.flip(pixels, self._flips), self._window)
-            pose = self._poses[index]
-            yield Frame(index, time_s, grey, pose.copy() if np.isfinite(pose[0, 0]) else None, doppler)
+            pose = self._poses[index].copy() if np.isfinite(self._poses[index, 0, 0]) else None
+            yield frame_of(index, time_s, np.flip(pixels, self._flips), lambda: self._window, pose, self._stated)
 
     def transforms(self, index: int) -> dict[str, Matrix | None]:
         """The transforms as recorded with one frame, such as "ProbeToTracker"; None where not valid."""
@@ -72,9 +75,19 @@ class SequenceRecording(Recording):
 
     @cached_property
     def _window(self) -> Window:
-        if self._raster.dtype == np.uint8:
-            return BYTE_WINDOW
         return window_of(self._raster.read(self._timeline.indices.tolist()))
+
+
+def _checked_raster(header: SequenceHeader) -> tuple[Raster, list[str]]:
+    """Our own writer's header and pixel file may disagree, after a crash or a power cut."""
+    raster = header.raster
+    is_raw_file = raster.encoding == "raw" and raster.offset == 0 and raster.data_path.is_file()
+    if _is_ours(header) and raster.count and is_raw_file:
+        present = raster.data_path.stat().st_size // raster.frame_bytes
+        if 0 < present < raster.count:
+            problem = f"is cut short: only {present} of its {raster.count} frames are there"
+            return replace(raster, count=present), [problem]
+    return raster, raster.check_length(may_run_on=_is_ours(header))
 
 
 def _is_ours(header: SequenceHeader) -> bool:

@@ -11,7 +11,7 @@ import pyigtl
 from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.geometry import rotation_about
-from USQualityGuidanceLib.core.types import GreyImage, Matrix
+from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.igtl.framing import NAME_BYTES, BadMessage, Message, encoding_of, text_of
 
 POSE_KINDS = ("TRANSFORM", "POSITION", "TDATA")
@@ -131,7 +131,7 @@ def read_text(message: Message) -> str:
 def image_message(
     device: str,
     timestamp_s: float,
-    pixels: GreyImage,
+    pixels: NDArray[Any],
     image_to_world: Matrix | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> Message:

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.io.live_summary import LiveSummary
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.pipeline.live import verbs as live
 from USQualityGuidanceLib.pipeline.live.debrief import debrief as write_debrief
-from USQualityGuidanceLib.pipeline.live.intake import Arrival, Source
+from USQualityGuidanceLib.pipeline.live.intake import Arrival, Intake, Source
 from USQualityGuidanceLib.pipeline.live.run import LiveRun
 from USQualityGuidanceLib.pipeline.live.types import (
     LinkState,
@@ -64,7 +64,7 @@ class _Panel:
 
 def check(context: JobContext, request: LiveRequest) -> Preflight:
     with _source(request, _Panel(context)) as source:
-        intake = live.open_intake(source, request.config, request.image)
+        intake = _intake(source, request)
         context.emit(LiveStart())
         return live.listen(intake, live.PREFLIGHT_S, lambda: context.cancelled)
 
@@ -77,7 +77,7 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
         frames = None
         if request.way is Way.REHEARSAL:
             request, frames = stack.enter_context(_rehearsal(context, request, Path(out).parent))
-        intake = live.open_intake(stack.enter_context(_source(request, panel)), request.config, request.image)
+        intake = _intake(stack.enter_context(_source(request, panel)), request)
         model, locator = live.open_models(request.model, request.landmarks)
         targets = locator.landmarks.targets
         if steering.target != "" and steering.target not in targets:
@@ -105,6 +105,10 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
 
 def debrief(context: JobContext, folder: str, frames: bool) -> Path:
     return write_debrief(folder, frames=frames)
+
+
+def _intake(source: Source, request: LiveRequest) -> Intake:
+    return live.open_intake(source, request.config, request.image, request.crop, request.flip)
 
 
 def _source(request: LiveRequest, panel: _Panel) -> "closing[Source]":

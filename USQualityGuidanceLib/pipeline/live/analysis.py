@@ -60,7 +60,7 @@ class LiveQuality:
         if self._scorer is None:
             source = self._outlets.recorder.path_of(recorded.part)
             self._scorer = _HurriedScorer(self._model, source, hop_s=LIVE_HOP_S, simulated=live.simulated)
-        for clip in self._scorer.push_in_time(recorded.in_part, live.arrived_s + self._patience_s):
+        for clip in self._scorer.push_in_time(live.picture_as(recorded.in_part), live.arrived_s + self._patience_s):
             if clip is None:
                 self._outlets.drop(recorded)
             else:
@@ -108,7 +108,7 @@ class LiveGuidance:
 
     def push(self, recorded: RecordedFrame) -> None:
         live, target = recorded.live, self.target
-        frame, shape = live.frame, live.frame.pixels.shape
+        frame, shape = live.picture_as(live.frame), live.frame.pixels.shape
         if (run := (recorded.part, live.connection)) != self._run:
             self._run = run
             self._locator.restart()

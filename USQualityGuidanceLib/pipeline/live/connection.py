@@ -5,16 +5,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Layout, Stated
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.igtl.framing import BadMessage
 from USQualityGuidanceLib.io.pixels import MAX_SIDE
+from USQualityGuidanceLib.picture.picture import Picture
 from USQualityGuidanceLib.pipeline.live.clock import RunClock
 from USQualityGuidanceLib.pipeline.live.devices import DeviceList, printable
 from USQualityGuidanceLib.pipeline.live.lag import LagEstimator
 from USQualityGuidanceLib.pipeline.live.pairing import Pairer
 from USQualityGuidanceLib.pipeline.live.pictures import StreamPictures
-from USQualityGuidanceLib.pipeline.live.types import DOPPLER_KEY, ImageArrival, LinkState, PoseArrival, Preflight
+from USQualityGuidanceLib.pipeline.live.types import ImageArrival, LinkState, PoseArrival, Preflight
 
 SILENT_S = 0.35
 LOST_S = 0.1
@@ -24,14 +25,22 @@ _MOST_MOVED_S = 0.1
 
 
 class Connection:
-    def __init__(self, configured: Mapping[str, Matrix], image: str | None) -> None:
+    def __init__(self, configured: Mapping[str, Matrix], image: str | None, stated: Stated) -> None:
         """`image` names the device to use; by default it is the first that sends a 2D image."""
         self.devices = DeviceList()
-        self.has_frames = False
         self._image = image
-        self._pairer, self._pictures, self._lag = Pairer(configured), StreamPictures(), LagEstimator()
+        self._layout: Layout | None = None
+        self._pairer, self._pictures, self._lag = Pairer(configured), StreamPictures(stated), LagEstimator()
         self._imaged_s = time.perf_counter()
         self._lost, self._posed_s = "", -np.inf
+
+    @property
+    def has_frames(self) -> bool:
+        return self._layout is not None
+
+    @property
+    def problem(self) -> str:
+        return self._pictures.problem
 
     @property
     def lag_s(self) -> float:
@@ -60,20 +69,22 @@ class Connection:
         """Whether poses for this image may still come."""
         return self._pairer.is_waiting(image, self.lag_s)
 
-    def frame_of(self, image: ImageArrival, index: int, clock: RunClock) -> tuple[Frame, Mapping[str, Matrix | None]]:
-        """The image with its pose, and the transforms to record. Call it once for each image that was added."""
-        time_s = round(clock.time_s, 6)
-        grey, doppler = self._pictures.to_grey(image.pixels)
-        moved_s = min(clock.step_s, _MOST_MOVED_S) if self._pictures.has_changed(grey, time_s) else 0.0
-        pairing = self._pairer.pair(image, moved_s, self.lag_s)
+    def picture_of(
+        self, image: ImageArrival, index: int, clock: RunClock
+    ) -> tuple[Picture, Mapping[str, Matrix | None]]:
+        """The image's picture with its pose, and the transforms to record. Call it once for each image added."""
+        time_s, pictures = round(clock.time_s, 6), self._pictures
+        # The picture needs the pose, so a stuck tool is judged by whether the picture before it moved.
+        pairing = self._pairer.pair(image, min(clock.step_s, _MOST_MOVED_S) if pictures.is_new else 0.0, self.lag_s)
+        picture = pictures.read(image, index, time_s, pairing.image_to_reference)
         if self._pairer.chain is not None:
-            self._lag.add(image.timestamp_s, None if self._pictures.frozen else grey, pairing.image_to_reference)
+            grey = None if pictures.frozen else picture.source.pixels
+            self._lag.add(image.timestamp_s, grey, pairing.image_to_reference)
         if not pairing.lost:
             self._posed_s = time_s
         self._lost = pairing.lost if time_s - self._posed_s >= LOST_S else ""
-        self.has_frames = True
-        doppler |= image.metadata.get(DOPPLER_KEY) == "true"
-        return Frame(index, time_s, grey, pairing.image_to_reference, doppler), pairing.transforms
+        self._layout = picture.layout
+        return picture, pairing.transforms
 
     def state(self, now_s: float, period_s: float) -> tuple[LinkState, str]:
         if now_s - self._imaged_s > max(SILENT_S, 2 * period_s):
@@ -86,6 +97,11 @@ class Connection:
 
     def preflight(self, now_s: float) -> Preflight:
         """Once `has_frames`."""
-        pairer = self._pairer
-        image = printable(self._image or "")
-        return Preflight(self.devices.devices(now_s), image, pairer.described, pairer.missing, self.lag_s)
+        return Preflight(
+            self.devices.devices(now_s),
+            image=printable(self._image or ""),
+            chain=self._pairer.described,
+            missing=self._pairer.missing,
+            image_lag_s=self.lag_s,
+            picture=self._layout.describe() if self._layout else "",
+        )

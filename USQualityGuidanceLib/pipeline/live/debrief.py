@@ -113,6 +113,7 @@ def _stream(summary: LiveSummary) -> Markup:
         ("Reconnections", summary.reconnects),
         ("Damaged messages", summary.bad_messages),
         ("Transform chain", summary.chain or "none"),
+        ("Picture", summary.picture or "as sent"),
     ]
     spent = ((state, summary.seconds_in_state.get(state, 0.0)) for state in LinkState)
     rows += [(state.words, html.clock(seconds)) for state, seconds in spent if seconds]

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
+from USQualityGuidanceLib.core.layout import NOTHING_STATED, Stated
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.igtl.client import LinkChange
 from USQualityGuidanceLib.io.igtl.framing import BadMessage, Message
@@ -39,16 +41,23 @@ class Source(Protocol):
 
 
 class Intake:
-    def __init__(self, source: Source, configured: Mapping[str, Matrix], image: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        configured: Mapping[str, Matrix],
+        image: str | None = None,
+        stated: Stated = NOTHING_STATED,
+    ) -> None:
         """`image` names the device to use; by default it is the first that sends a 2D image."""
-        self._source, self._configured, self._wanted = source, configured, image
+        self._source, self._wanted = source, image
+        self._new_connection = partial(Connection, configured, image, stated)
         self.reconnects = self.bad_messages = 0
         self.simulated = False
         self._connected: bool | None = None
         """None until the first connection."""
         self._cause = ""
         self._problem = ("", -np.inf)
-        self._connection, self._clock = Connection(configured, image), RunClock()
+        self._connection, self._clock = self._new_connection(), RunClock()
         self._held: ImageArrival | None = None
         self._held_until_s = 0.0
         self._ready: list[LiveFrame] = []
@@ -76,6 +85,11 @@ class Intake:
             return self._connection.state(now_s, self._clock.period_s)
         state = LinkState.CONNECTING if self._connected is None else LinkState.DISCONNECTED
         return state, f"{self._source}: {self._cause}; trying again" if self._cause else str(self._source)
+
+    @property
+    def lasting_problem(self) -> str:
+        """One that bears on the run's results."""
+        return self._connection.problem
 
     def problem(self, now_s: float) -> str:
         text, since_s = self._problem
@@ -116,7 +130,7 @@ class Intake:
         self._cause = change.cause
         if change.connected:
             self.reconnects += self._connected is not None
-            self._connection = Connection(self._configured, self._wanted)
+            self._connection = self._new_connection()
         if change.connected or self._connected:
             self._connected = change.connected
 
@@ -125,9 +139,20 @@ class Intake:
         if image is None:
             return
         self._clock.advance(image, reconnected=not self._connection.has_frames)
-        frame, transforms = self._connection.frame_of(image, self._count, self._clock)
+        picture, transforms = self._connection.picture_of(image, self._count, self._clock)
         self.simulated |= image.metadata.get(SIMULATED_KEY) == "true"
-        is_colour = image.pixels.dtype == np.uint8 and image.pixels.shape[2:] >= (3,)
-        original = image.pixels[..., :3] if is_colour else frame.pixels
-        self._ready.append(LiveFrame(frame, image.arrived_s, original, transforms, self._clock.breaks, self.simulated))
+        pixels = np.atleast_3d(image.pixels)
+        original = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
+        self._ready.append(
+            LiveFrame(
+                picture.source,
+                picture,
+                image.timestamp_s,
+                image.arrived_s,
+                original,
+                transforms,
+                self._clock.breaks,
+                self.simulated,
+            )
+        )
         self._count += 1

@@ -6,6 +6,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+from PIL import Image
+
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import probe_to_model
@@ -15,6 +18,7 @@ from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.igtl.content import image_message, string_message, transform_message
 from USQualityGuidanceLib.io.igtl.framing import Message
 from USQualityGuidanceLib.io.igtl.server import IgtlServer
+from USQualityGuidanceLib.io.pixels import Pixels
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.live.types import DOPPLER_KEY, SIMULATED_KEY
@@ -77,11 +81,23 @@ def messages_of(recording: Recording, frame: Frame, timestamp_s: float) -> list[
         **{f"{name}TransformStatus": "INVALID" if at is None else "OK" for name, at in {**tools, **embedded}.items()},
         **{key: "true" for key, holds in ((SIMULATED_KEY, info.simulated), (DOPPLER_KEY, frame.doppler)) if holds},
     }
-    return [
-        *[string_message(SIMULATED_KEY, timestamp_s, "true")] * info.simulated,  # Version 1 has no metadata.
-        image_message("Image_Reference" if embedded else "Image_Image", timestamp_s, frame.pixels, pose, metadata),
-        *(transform_message(name, timestamp_s, at) for name, at in tools.items() if at is not None),
-    ]
+    if embedded:
+        image = image_message("Image_Reference", timestamp_s, _as_shown(frame), pose, metadata)
+    else:
+        spacing = np.diag([frame.stated.pixel_aspect, 1, 1, 1])
+        image = image_message("Image_Image", timestamp_s, _as_shown(frame), spacing, metadata)
+    messages = [image, *(transform_message(name, timestamp_s, at) for name, at in tools.items() if at is not None)]
+    # Version 1 has no metadata.
+    return [string_message(SIMULATED_KEY, timestamp_s, "true"), *messages] if info.simulated else messages
+
+
+def _as_shown(frame: Frame) -> Pixels:
+    """In colour where the source was, so that flow and tints reach the client."""
+    if frame.chroma is None:
+        return frame.pixels
+    luma = Image.fromarray(frame.pixels)
+    cb, cr = (Image.fromarray(plane).resize(luma.size, Image.Resampling.NEAREST) for plane in frame.chroma)
+    return np.asarray(Image.merge("YCbCr", (luma, cb, cr)).convert("RGB"))
 
 
 def _open(source: AnyPath | Recording | None, fps: float | None, config: AnyPath | None) -> Recording:

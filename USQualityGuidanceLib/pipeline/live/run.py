@@ -52,7 +52,7 @@ class LiveRun:
         self._duration_s = 0.0
         self._seconds_in_state: dict[str, float] = defaultdict(float)
         self._problems: dict[str, str] = {}
-        self._chain, self._image_lag_s = "", 0.0
+        self._chain, self._picture, self._image_lag_s = "", "", 0.0
         self._exam = True
         self.steer(steering)
 
@@ -100,6 +100,7 @@ class LiveRun:
                 report_s = now_s + _REPORT_S
                 self._tell(preflight := self._intake.preflight(now_s))
                 self._chain = preflight.chain or self._chain
+                self._picture = preflight.picture if preflight.image else self._picture
                 self._image_lag_s = preflight.image_lag_s or self._image_lag_s
                 self._recorder.add_summary(self._summary)
 
@@ -116,8 +117,10 @@ class LiveRun:
                 lane.put(recorded, live.original.nbytes)
         self._tell(LiveImage(frame.pixels, live.arrived_s))
         self._duration_s = frame.time_s or 0.0
-        if frame.image_to_reference is not None:
-            self._path.add(self._duration_s, probe_position(frame.image_to_reference, frame.pixels.shape))
+        if self._intake.lasting_problem:
+            self._problems["picture"] = self._intake.lasting_problem
+        if (pose := live.picture.image_to_reference) is not None:
+            self._path.add(self._duration_s, probe_position(pose, live.picture.pixels.shape))
 
     def _guarded(self, job: str, push: Callable[[RecordedFrame], None], recorded: RecordedFrame) -> None:
         """A frame that a model cannot take must not end the scan, nor its recording."""
@@ -177,6 +180,7 @@ class LiveRun:
             target=guidance.target.name if guidance.target else "",
             chain=self._chain,
             image_lag_s=self._image_lag_s,
+            picture=self._picture,
             exam=self._exam,
             simulated=self._intake.simulated,
             recordings=tuple(self._recorder.parts),

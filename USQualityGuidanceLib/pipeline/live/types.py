@@ -4,7 +4,7 @@ Times named `arrived_s` and `now_s` are on `time.perf_counter`, which all proces
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 
 if TYPE_CHECKING:
     from USQualityGuidanceLib.guidance.directions import Directions
+    from USQualityGuidanceLib.picture.picture import Picture
     from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 
 SIMULATED_KEY = "USQGSimulated"
@@ -62,13 +63,20 @@ class LiveFrame:
     """An image with its pose. `frame` is numbered and timed from the start of the run."""
 
     frame: Frame
+    picture: "Picture"
+    timestamp_s: float
+    """On the sender's clock."""
     arrived_s: float
     original: NDArray[Any]
-    """What is recorded: the colour image where one was sent."""
+    """What is recorded: the pixels as they came, in their own colours and number type."""
     transforms: Mapping[str, Matrix | None]
     connection: int = 0
     """Rises with each reconnection, and wherever the sender's clock jumps."""
     simulated: bool = False
+
+    def picture_as(self, frame: Frame) -> "Picture":
+        """With that frame's number and time, which count within a recording."""
+        return replace(self.picture, index=frame.index, time_s=frame.time_s, source=frame)
 
 
 @dataclass(frozen=True)
@@ -96,10 +104,19 @@ class Preflight:
     """Why there is no image or no chain."""
     image_lag_s: float = 0.0
     """How much later the images have proved to be than their timestamps say."""
+    picture: str = ""
+    """What is done to the images to read their picture."""
+
+    def link_lines(self) -> list[str]:
+        return [*map(str, self.devices), f"Pose: {self.chain}" if self.chain else self.missing]
 
     def lines(self) -> list[str]:
-        lines = [*map(str, self.devices), f"Pose: {self.chain}" if self.chain else self.missing]
-        return [*lines, describe_lag(self.image_lag_s)] if self.image_lag_s else lines
+        lines = self.link_lines()
+        if self.picture:
+            lines.append(f"Picture: {self.picture}")
+        if self.image_lag_s:
+            lines.append(describe_lag(self.image_lag_s))
+        return lines
 
 
 def describe_lag(lag_s: float) -> str:
@@ -179,6 +196,8 @@ class LiveRequest:
     config: str | None = None
     image: str | None = None
     frames: bool = False
+    crop: str | None = None
+    flip: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

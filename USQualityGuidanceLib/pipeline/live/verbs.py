@@ -10,13 +10,16 @@ import numpy as np
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.layout import Box, Stated, checked_flip
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.igtl.client import IgtlClient
 from USQualityGuidanceLib.io.live_summary import LiveSummary
-from USQualityGuidanceLib.io.transforms import read_configuration
+from USQualityGuidanceLib.io.overruled import Crop
+from USQualityGuidanceLib.io.transforms import Configuration, read_configuration
+from USQualityGuidanceLib.picture.reader import read_picture
 from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceLib.pipeline.live.debrief import debrief
 from USQualityGuidanceLib.pipeline.live.intake import Intake, Source
@@ -28,8 +31,16 @@ from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 PREFLIGHT_S = 2.0
 
 
-def open_intake(source: Source, config: AnyPath | None = None, image: str | None = None) -> Intake:
-    return Intake(source, {} if config is None else read_configuration(config), image)
+def open_intake(
+    source: Source,
+    config: AnyPath | None = None,
+    image: str | None = None,
+    crop: Crop | None = None,
+    flip: str | None = None,
+) -> Intake:
+    configured = Configuration() if config is None else read_configuration(config)
+    box = None if crop is None else Box.parse(crop)
+    return Intake(source, configured, image, Stated(configured.clip_rectangle, crop=box, flip=checked_flip(flip)))
 
 
 def open_models(model: AnyPath | QualityModel, landmarks: AnyPath | Locator) -> tuple[QualityModel, Locator]:
@@ -37,6 +48,7 @@ def open_models(model: AnyPath | QualityModel, landmarks: AnyPath | Locator) -> 
     model = model if isinstance(model, QualityModel) else QualityModel.load(model, threads=1)
     locator = landmarks if isinstance(landmarks, Locator) else open_locator(landmarks, threads=1)
     noise = Frame(0, 0.0, np.random.default_rng(0).integers(0, 255, (96, 128), np.uint8))
+    read_picture(noise)
     model.gaze_of(noise)
     locator.push(noise)
     locator.reset()
@@ -56,11 +68,13 @@ def preflight(
     host: str = LOOPBACK,
     config: AnyPath | None = None,
     image: str | None = None,
+    crop: Crop | None = None,
+    flip: str | None = None,
     duration_s: float = PREFLIGHT_S,
 ) -> Preflight:
     """Listens for a moment, and gives the devices seen and the transform chain, or names the missing link."""
     with closing(IgtlClient(host, port)) as client:
-        return listen(open_intake(client, config, image), duration_s)
+        return listen(open_intake(client, config, image, crop, flip), duration_s)
 
 
 def live(
@@ -74,6 +88,8 @@ def live(
     target: str | None = None,
     config: AnyPath | None = None,
     image: str | None = None,
+    crop: Crop | None = None,
+    flip: str | None = None,
     frames: bool = False,
     on_event: Callable[[LiveEvent], None] = lambda event: None,
     stop: Callable[[], bool] = lambda: False,
@@ -82,13 +98,14 @@ def live(
     """Scores, locates and records a stream into the folder `out`, for `duration_s` or until `stop` says so.
 
     `target` is by default the set's plane that is named like the model. `frames` puts the best clip's pictures in the
-    debrief. `on_event` is called from several threads, and must not wait.
+    debrief. `crop` and `flip` overrule where the ultrasound is found, and which way up. `on_event` is called from
+    several threads, and must not wait.
     """
     if duration_s is not None and not duration_s > 0:
         raise UsageError(f"the duration must be more than 0 s, not {duration_s:g}")
     with closing(IgtlClient(host, port)) as client:
         check_folder(Path(out))
-        intake = open_intake(client, config, image)
+        intake = open_intake(client, config, image, crop, flip)
         model, locator = open_models(model, landmarks)
         if target is None and model.name in locator.landmarks.targets:
             target = model.name
