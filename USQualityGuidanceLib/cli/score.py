@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.io.audit_record import EXAMS, REPORT, SCORES
 from USQualityGuidanceLib.io.exams import list_exams, summary_of
 from USQualityGuidanceLib.io.progress import progress_bar
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", default=DEFAULT_MODEL, metavar="M", help="a shipped name or a bundle's folder (default: %(default)s)"
     )
     parser.add_argument("--fps", type=float, metavar="N", help="frames a second, for files with no timing")
+    add_crop_and_flip(parser)
     parser.add_argument("--manifest", metavar="CSV", help="a table of path, exam, subject, operator, scanner and site")
     parser.add_argument("--frames", action="store_true", help="put frames in the report; they can carry names")
     where = parser.add_mutually_exclusive_group()
@@ -34,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     promise_no_faiss()
     options = {
-        name: getattr(args, name) for name in ("model", "fps", "manifest", "jobs", "scheduler", "frames", "overwrite")
+        name: getattr(args, name)
+        for name in ("model", "fps", "crop", "flip", "manifest", "jobs", "scheduler", "frames", "overwrite")
     }
     try:
         with progress_bar() as progress:

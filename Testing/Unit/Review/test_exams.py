@@ -7,8 +7,11 @@ import pytest
 from pydicom.dataset import FileMetaDataset
 from scipy.stats import binomtest, fisher_exact
 from support.exams import audit_of_stills, audited_still, still_score
+from support.panel_scans import write_cine
 
 import USQualityGuidanceLib as usqg
+from USQualityGuidanceLib.cli.main import main
+from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.audit_record import AuditedFile, read_audit
 from USQualityGuidanceLib.io.captures import best_captures
 from USQualityGuidanceLib.io.exams import list_exams
@@ -171,3 +174,17 @@ def test_among_equal_operators_chance_seldom_makes_one_stand_out():
     random, kinds = np.random.default_rng(0), ["abdomen", "abdomen femur", "abdomen!size femur", "abdomen femur!gain"]
     audits = (exams_of(*((1, random.choice(kinds), f"Op. {n % 5}", "X") for n in range(100))) for _ in range(60))
     assert sum(bool(findings(exams, "operator")) for exams in audits) <= 3
+
+
+def test_an_audit_scores_under_the_users_crop_and_flip_and_keeps_them_for_its_review(tmp_path):
+    scan, out = write_cine(tmp_path / "scan.mha", 2), tmp_path / "audit"
+    call = ["score", str(scan), "--out", str(out), "--model", "transventricular"]
+    assert main([*call, "--crop", "8,4,140,110", "--flip", "UD"]) == 0
+    (row,) = read(out / "scores.csv")
+    (expected,) = usqg.score(scan, model="transventricular", crop=(8, 4, 140, 110), flip="ud")
+    assert (row["picture"], float(row["anomaly"])) == (expected.picture, pytest.approx(expected.anomaly, rel=1e-4))
+    assert "cropped to 8,4,140,110" in row["picture"]
+    (recording,) = usqg.review_queue(out).queue().recordings.values()
+    assert (recording.crop, recording.flip) == ("8,4,140,110", "ud")
+    with pytest.raises(UsageError, match="made with --crop 8,4,140,110"):
+        usqg.audit(scan, out, model="transventricular", flip="ud")

@@ -6,9 +6,11 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from USQualityGuidanceLib.core.errors import Cancelled, InputError, UsqgError
+from USQualityGuidanceLib.core.layout import Flip
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Progress, no_progress
+from USQualityGuidanceLib.io.overruled import overruled
 from USQualityGuidanceLib.io.read_ahead import ReadAhead
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.recording import RecordingInfo
@@ -28,6 +30,8 @@ class Job:
     model_location: str
     model_digest: str
     stretches: tuple[Stretch, ...] = WHOLE
+    crop: str | None = None
+    flip: Flip | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Outcome:
 def score_job(job: Job, model: QualityModel, threads: int = 0, progress: Progress = no_progress) -> Outcome:
     """A file that fails halfway keeps none of its clips: the damage may reach back before where it showed."""
     try:
-        recording = open_recording(job.path, fps=job.fps, threads=threads)
+        recording = overruled(open_recording(job.path, fps=job.fps, threads=threads), job.crop, job.flip)
         if threads != 1 and recording.info.frames > 1:
             recording = ReadAhead(recording)
         clips = [

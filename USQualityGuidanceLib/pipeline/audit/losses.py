@@ -17,7 +17,12 @@ from USQualityGuidanceLib.quality.model import QualityModel
 
 
 def what_is_lost(
-    finished: Audit | None, journalled: Iterable[Scored], entries: Sequence[Entry], model: QualityModel
+    finished: Audit | None,
+    journalled: Iterable[Scored],
+    entries: Sequence[Entry],
+    model: QualityModel,
+    crop: str | None,
+    flip: str | None,
 ) -> str | None:
     """Words to follow "an audit", or None. `journalled` are the files that this run would not take from the journal."""
     files = [file for file in finished.files if file.error is None] if finished else []
@@ -41,6 +46,12 @@ def what_is_lost(
         if row := rows.get(file.path):
             if file.fps not in (None, row.fps):
                 return f"that timed {file.source} at {file.fps:g} frames a second"
+            if file.crop not in (None, crop):
+                return f"made with --crop {file.crop}"
+            if file.flip not in (None, flip):
+                return f"made with --flip {file.flip}"
+            if (file.crop, file.flip) != (crop, flip):
+                return f"made without {'--crop' if file.crop != crop else '--flip'}"
             if file.in_manifest and not has_labels(row):
                 return f"that would lose what a manifest said of {file.source}"
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.core.layout import Box, Flip, checked_flip
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import AUDIT
 from USQualityGuidanceLib.core.resources import resource_path
@@ -25,6 +26,7 @@ from USQualityGuidanceLib.io.audit_record import (
 )
 from USQualityGuidanceLib.io.captures import best_captures
 from USQualityGuidanceLib.io.exams import list_exams, write_exams
+from USQualityGuidanceLib.io.overruled import Crop
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.scores import ScoresWriter
 from USQualityGuidanceLib.io.timing import ASSUMED_TIMING, check_fps
@@ -51,6 +53,8 @@ def audit(
     *,
     model: AnyPath = DEFAULT_MODEL,
     fps: float | None = None,
+    crop: Crop | None = None,
+    flip: Flip | None = None,
     manifest: AnyPath | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -63,9 +67,11 @@ def audit(
     Called again with the same `out`, it scores only what is new or changed, which also resumes a stopped audit. Until
     it finishes, earlier results stay as they are. `jobs` is the number of processes, by default one for each core;
     `scheduler` is a Dask address to use instead. `frames` puts a picture of each file in the report. An earlier
-    audit that would lose results, or that has another model, is replaced only with `overwrite`.
+    audit that would lose results, or that has another model, is replaced only with `overwrite`. `crop` and `flip`
+    overrule what is found in every file.
     """
     check_fps(fps)
+    crop, flip = None if crop is None else str(Box.parse(crop)), checked_flip(flip)
     if jobs is not None and jobs < 1:
         raise UsageError(f"the number of jobs must be at least 1, not {jobs}")
     progress(0.0, "finding recordings")
@@ -75,9 +81,9 @@ def audit(
     # An archive grows, so it is no fixed origin: `what_is_lost` says whether this is the same audit.
     output = Output(out, AUDIT, {}, overwrite=overwrite)
     with output.held(), Journal(output.folder) as journal:
-        run = _Run(entries, loaded, journal, progress)
+        run = _Run(entries, loaded, journal, progress, crop, flip)
         earlier = read_audit(out) if is_audit(out) and not overwrite else None
-        if loss := what_is_lost(earlier, journal.others(run.keys), entries, loaded):
+        if loss := what_is_lost(earlier, journal.others(run.keys), entries, loaded, crop, flip):
             output.require_overwrite(loss)
         run.score(jobs, scheduler)
         if run.only_error and is_audit(out) and any(file.error is None for file in read_audit(out).files):
@@ -90,12 +96,28 @@ def audit(
 
 
 class _Run:
-    def __init__(self, entries: list[Entry], model: QualityModel, journal: Journal, progress: Progress) -> None:
+    def __init__(
+        self,
+        entries: list[Entry],
+        model: QualityModel,
+        journal: Journal,
+        progress: Progress,
+        crop: str | None,
+        flip: Flip | None,
+    ) -> None:
         self._entries, self._model, self._journal, self._progress = entries, model, journal, progress
         is_shipped = model.bundle.folder.parent == resource_path("Models").resolve()
         self._location = model.name if is_shipped else str(model.bundle.folder)
         self._jobs = [
-            Job(os.path.abspath(entry.row.path), entry.row.fps, self._location, model.digest, entry.stretches)
+            Job(
+                os.path.abspath(entry.row.path),
+                entry.row.fps,
+                self._location,
+                model.digest,
+                entry.stretches,
+                crop,
+                flip,
+            )
             for entry in entries
         ]
         self.keys = [journal_key(job, entry.stamps) for job, entry in zip(self._jobs, entries, strict=True)]
@@ -173,7 +195,8 @@ class _Run:
     def _results(self, index: int) -> tuple[AuditedFile, list[ClipScore]]:
         entry, original = self._entries[index], self._originals[index]
         row, source = entry.row, str(entry.row.path)
-        file = AuditedFile(source, self._jobs[index].path)
+        job = self._jobs[index]
+        file = AuditedFile(source, job.path, crop=job.crop, flip=job.flip)
         outcome = Outcome(self._errors[original]) if original in self._errors else self._journal[self.keys[original]]
         if (info := outcome.info) is None:
             clip = ClipScore(source, None, None, None, None, State.ERROR, self._model.name, detail=outcome.error or "")
@@ -204,7 +227,7 @@ class _Run:
             median_quality=round(median(qualities), 3) if qualities else None,
             unjudged=any(clip.state == State.UNTIMED for clip in clips),
             captures=best_captures(clips, unnamed=self._model.name),
-            problems=(*problems, *["not in the manifest"] * entry.unlisted),
+            problems=(*problems, "not in the manifest") if entry.unlisted else tuple(problems),
         )
         return file, clips
 

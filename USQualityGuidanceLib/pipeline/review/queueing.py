@@ -71,10 +71,7 @@ def _write(folder: ReviewFolder, scored: Scored, settings: QueueSettings) -> Rev
     names_planes = _names_planes(scored)
     # A user's model may not state its plane. It is then the one that is given, or that the review was about before.
     unstated = scored.model if scored.model in STANDARD_PLANES else chosen or (earlier and earlier.only_plane) or ""
-    scores: Scores = {
-        one.digest: [replace(row, plane=row.plane or unstated) for row in one.scores if row.state == State.OK]
-        for one in scored.recordings
-    }
+    scores = _scores_by_content(scored.recordings, unstated)
     if settings.clips != Selection.FLAGGED:
         scores = _best_of_exams(scores, scored)
     if chosen and names_planes:
@@ -96,6 +93,15 @@ def _write(folder: ReviewFolder, scored: Scored, settings: QueueSettings) -> Rev
     folder.set_checklists(checklists)
     folder.set_queue(queue)
     return folder
+
+
+def _scores_by_content(recordings: Sequence[ScoredRecording], unstated_plane: str) -> Scores:
+    """Two copies of a file may have been scored in different ranges of frames."""
+    scores = defaultdict(list)
+    for one in recordings:
+        rows = [row for row in one.scores if row.state == State.OK]
+        scores[one.digest] += [row if row.plane else replace(row, plane=unstated_plane) for row in rows]
+    return scores
 
 
 def _names_planes(scored: Scored) -> bool:
