@@ -48,7 +48,7 @@ def test_a_recording_is_scored_as_the_api_scores_it_and_each_view_shows_it(panel
 
     QTest.mouseClick(tab.timeline, Qt.LeftButton, pos=QPoint(tab.timeline.x_of(24.5), 40))
     assert workspace.frame == 24 and tab.table.widget.currentRow() == 1
-    assert workspace.display.badge.text.startswith(f"Quality {expected[1].quality:.0f}\n")
+    assert workspace.display.badge.text.startswith(f"Quality {expected[1].quality:.0f}, transventricular\n")
     assert workspace.display.gaze_label.text == "attention from anatomy, not eye tracking"
     assert np.abs(gaze_pixels(stage).astype(int) - expected[1].gaze[-1].heat).max() <= 1
     picture = stage.slice_view.capture()

@@ -66,7 +66,7 @@ def test_a_model_of_good_stills_passes_new_good_ones_and_flags_other_planes(phan
     new = [usqg.score(still(phantom, seed), model)[0] for seed in range(100, 110)]
     other = [usqg.score(still(phantom, 1, plane), model)[0] for plane in ("transcerebellar", "abdomen", "femur")]
     assert sum(row.flagged for row in new) <= 2
-    assert [(row.flagged, row.quality) for row in other] == [(True, 0)] * 3
+    assert [(row.flagged, row.quality < 3) for row in other] == [(True, True)] * 3
 
 
 def test_the_fit_says_that_each_file_stood_for_a_subject(fitted):

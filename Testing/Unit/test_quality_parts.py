@@ -72,7 +72,8 @@ def test_the_threshold_flags_the_asked_share_of_new_good_clips():
 
 def test_quality_is_the_percentile_among_held_out_clips():
     calibration = calibrate(np.arange(20), 0.05)
-    assert [calibration.quality(anomaly) for anomaly in (-1, 4.5, 30)] == [100, 75, 0]
+    assert [calibration.quality(anomaly) for anomaly in (-1, 4.5, 19, 28.5)] == pytest.approx([100, 75, 5, 1.25])
+    assert [calibration.shortfall(anomaly) for anomaly in (4.5, 28.5)] == [0, 1]
 
 
 def test_too_few_clips_and_impossible_rates_are_refused():

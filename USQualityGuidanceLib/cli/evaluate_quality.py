@@ -6,12 +6,17 @@ from typing import Any
 
 from USQualityGuidanceLib.cli.output_options import add_overwrite
 from USQualityGuidanceLib.cli.training_options import needing_train_extra
+from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import QUALITY_EVALUATION
 from USQualityGuidanceLib.io.progress import progress_bar
+from USQualityGuidanceLib.io.protocol import is_protocol
 from USQualityGuidanceLib.networks.engine import promise_no_faiss
 from USQualityGuidanceLib.pipeline.quality.good_examples import describe_examples
-from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
+from USQualityGuidanceLib.quality.model import QualityModel
+
+DEFAULT_MODEL = "transventricular"
+"""An evaluation has one good plane, and so is of one plane's model."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
         from USQualityGuidanceTraining.evaluation.quality import evaluate, gather_classes
         from USQualityGuidanceTraining.evaluation.quality_report import write_report
 
+    if protocols := [given for given in args.model or () if is_protocol(given)]:
+        raise UsageError(f"{protocols[0]} judges several planes. Evaluate one plane's model, such as --model abdomen")
     loaded = {given: QualityModel.load(given) for given in args.model or [DEFAULT_MODEL]}
     names = [model.name for model in loaded.values()]
     models = {model.name if names.count(model.name) == 1 else given: model for given, model in loaded.items()}

@@ -19,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, type=Path, metavar="BUNDLE", help="the folder to write the model to")
     add_overwrite(parser, "a quality model")
+    parser.add_argument("--plane", metavar="NAME", help="what the clips show (default: the plane that most look like)")
+    parser.add_argument("--keep-strays", action="store_true", help="learn also from clips that are unlike the rest")
     parser.add_argument("--method", choices=["memory", "reconstruction"], default="memory", type=str.lower)
     parser.add_argument("--roi", type=Path, metavar="BUNDLE", help="your own region of interest, from usqg train roi")
     parser.add_argument("--fps", type=float, metavar="N", help="the frame rate of files that have no timing")
@@ -41,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     promise_no_faiss()
     if args.method == "reconstruction":
+        if args.plane or args.keep_strays:
+            raise UsageError("--plane and --keep-strays are for the default method")
         return _train_reconstruction(args)
     if given := [name for name in ("preset", "variant", "set", *OPTIONS) if getattr(args, name) is not None]:
         raise UsageError(f"--{given[0]} is for --method reconstruction: the default method trains no network")
@@ -50,6 +54,8 @@ def run(args: argparse.Namespace) -> int:
             args.out,
             fps=args.fps,
             roi=args.roi,
+            plane=args.plane,
+            keep_strays=args.keep_strays,
             false_flag_rate=args.false_flag_rate,
             overwrite=args.overwrite,
             progress=progress,

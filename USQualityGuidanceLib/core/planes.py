@@ -4,6 +4,12 @@ HEAD_PLANES = ("transventricular", "transthalamic", "transcerebellar")
 STANDARD_PLANES = (*HEAD_PLANES, "abdomen", "femur", "thorax")
 OTHER = "other"
 """The plane of a view that is none of a protocol's."""
+OFF_PLANE = "off_plane"
+"""A cross-section of the head that is none of its planes."""
+VIEWS = (*HEAD_PLANES, OFF_PLANE, "abdomen", "femur", "thorax", OTHER)
+"""What the backbone tells apart. The first four are heads."""
+STRUCTURES = ("cavum", "ventricle", "thalami", "cerebellum", "stomach", "heart", "femur")
+"""What the backbone finds."""
 
 CRITERIA = {
     "size": "the anatomy is too small in the image",

@@ -57,6 +57,8 @@ class ClipScore:
     """Another plane that the clip may as well be, where its name is not sure."""
     picture: str = ""
     """What was done to the frames to read their picture: `Layout.describe`."""
+    advice: str = ""
+    """What to do about the criteria missed, in sentences."""
     gaze: tuple[GazeMap, ...] = field(default=(), repr=False)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from USQualityGuidanceLib.core.types import Points
 
 type Anatomy = Literal["", "skull", "trunk", "femur"]
+ANATOMIES: tuple[Anatomy, ...] = ("skull", "trunk", "femur")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Roi:
     shape: Literal["ellipse", "sector"] = "ellipse"
     anatomy: Anatomy = ""
     """What the finder took it for. Empty for a sector, and for an ellipse that a user drew."""
+
+    @property
+    def kind(self) -> str:
+        """Regions of one kind can be compared in size and angle."""
+        return self.anatomy or self.shape
 
     def unit_to_image(self) -> Points:
         """The (2, 3) map from the square [-1, 1] x [-1, 1] around the region to (column, row)."""

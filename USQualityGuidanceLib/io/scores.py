@@ -59,6 +59,7 @@ def read_scores(path: AnyPath) -> Iterator[ClipScore]:
                 failed=tuple(row.text("failed").split()),
                 shortfall=row.number("shortfall"),
                 between=row.text("between"),
+                advice=row.text("advice"),
             )
 
 

@@ -4,10 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.core.roi import ANATOMIES, Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
-from USQualityGuidanceLib.picture.region import FINDER_SIZE, finder_input, head_ellipse, imaged_sector, shrink
+from USQualityGuidanceLib.picture.region import (
+    FINDER_SIZE,
+    anatomy_ellipse,
+    finder_input,
+    head_ellipse,
+    imaged_sector,
+    shrink,
+)
 
 ROI_TASK = "region of interest"
 ROI_FILE = "roi.onnx"
@@ -20,7 +27,7 @@ class RoiFinder:
         self._network = OnnxNetwork(network_path, threads)
 
     def __call__(self, pixels: GreyImage) -> Roi | None:
-        """The skull where there is one, else the imaged sector; None for a blank frame."""
+        """The skull, trunk or femur, as `Roi.anatomy` says, else the imaged sector; None for a blank frame."""
         small = shrink(pixels, FINDER_SIZE)
         sector = imaged_sector(small, pixels.shape)
         if sector is None:
@@ -28,6 +35,8 @@ class RoiFinder:
         ((output,),) = self._network(finder_input(small)[None, None])
         if output.shape == (2, 3):
             return transformed_circle(output, pixels.shape)
+        if len(output) == len(ANATOMIES):
+            return anatomy_ellipse(output, pixels.shape) or sector
         return head_ellipse(output[0], pixels.shape) or sector
 
 

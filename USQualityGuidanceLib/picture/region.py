@@ -1,11 +1,13 @@
 """Finds the region of interest, and cuts it out. Training, files and streams all use these functions."""
 
+import math
 from dataclasses import replace
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from USQualityGuidanceLib.core.roi import Roi
+from USQualityGuidanceLib.core.roi import ANATOMIES, Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage, Points
 
 FINDER_SIZE = (128, 96)
@@ -13,10 +15,15 @@ CROP_SIZE = (160, 128)
 """Both are (width, height)."""
 
 _MARGIN = 1.08
+_SURROUNDINGS = {"trunk": 1.5, "femur": 1.7}
+"""A crop's half width, in radii."""
 _LIT = 6
 _LEAST_HEAD_AREA = 0.02
 _LEAST_HEAD_LOGIT = 1.5
 _LEAST_ELLIPSE_OVERLAP = 0.8
+_LEAST_SEEN = 0.3
+_LEAST_AREAS = {"skull": 0.006, "trunk": 0.01, "femur": 0.002}
+_LEAST_CLEARNESS = 1.2
 
 
 def shrink(pixels: GreyImage, size: tuple[int, int]) -> GreyImage:
@@ -42,7 +49,7 @@ def fit_ellipse(points: Points) -> Roi:
 
 
 def head_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
-    """The skull in the finder's output, or None unless that is one clear ellipse."""
+    """The region in the one map of a user's finder, or of release 0.1.0's, or None unless that is one clear ellipse."""
     contours, _ = cv2.findContours((logits > 0).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(contours, key=cv2.contourArea, default=None)
     if outline is None or (area := cv2.contourArea(outline)) < _LEAST_HEAD_AREA * logits.size:
@@ -60,6 +67,42 @@ def head_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
     if not (_LEAST_ELLIPSE_OVERLAP < overlap < 1.1 and roi.half_width < 2 * roi.half_height):
         return None
     return replace(roi, anatomy="skull")
+
+
+def anatomy_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
+    """The clearest region in the finder's maps, one for each of `ANATOMIES`, or None if none is clear."""
+    best, best_evidence = None, 0.0
+    for anatomy, layer in zip(ANATOMIES, logits, strict=True):
+        contours, _ = cv2.findContours((layer > 0).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        for outline in contours:
+            if cv2.contourArea(outline) < _LEAST_AREAS[anatomy] * layer.size:
+                continue
+            left, top, width, height = cv2.boundingRect(outline)
+            box = layer[top : top + height, left : left + width]
+            clearness = float(box[box > 0].mean())
+            # Of two alike, the sonographer means the one in the middle.
+            off_centre = np.hypot((left + width / 2) / FINDER_SIZE[0] - 0.5, (top + height / 2) / FINDER_SIZE[1] - 0.5)
+            evidence = clearness * (width * height) ** 0.25 * (1 - off_centre)
+            if clearness > _LEAST_CLEARNESS and evidence > best_evidence:
+                roi = _ellipse_through(outline[:, 0], frame_shape)
+                if roi is not None and (anatomy == "femur" or roi.half_width < 2 * roi.half_height):
+                    best, best_evidence = replace(roi, anatomy=anatomy), evidence
+    return best
+
+
+def _ellipse_through(outline: NDArray[np.int32], frame_shape: tuple[int, ...]) -> Roi | None:
+    """The ellipse of which an outline in the finder's map is the part within the frame, if it is one."""
+    points = outline[((outline > 0) & (outline < np.array(FINDER_SIZE) - 1)).all(axis=1)]
+    if len(points) < 12:
+        return None
+    scale = np.array(frame_shape[::-1]) / FINDER_SIZE
+    roi = fit_ellipse((points + 0.5) * scale - 0.5)
+    seen = cv2.contourArea(outline) * scale.prod() / max(np.pi * roi.half_width * roi.half_height, 1.0)
+    if not (_LEAST_ELLIPSE_OVERLAP if len(points) == len(outline) else _LEAST_SEEN) < seen < 1.15:
+        return None
+    # An outline runs through the middle of the outermost pixels.
+    rim = float(scale.mean()) / 2
+    return replace(roi, half_width=roi.half_width + rim, half_height=roi.half_height + rim)
 
 
 def imaged_sector(small: GreyImage, frame_shape: tuple[int, ...]) -> Roi | None:
@@ -82,14 +125,21 @@ def is_blank(pixels: GreyImage) -> bool:
     return imaged_sector(shrink(pixels, FINDER_SIZE), pixels.shape) is None
 
 
+def elongation(roi: Roi) -> float:
+    """How far to trust an ellipse's angle, 0 to 1. A nearly round head has no long axis, and is most often level."""
+    return min(max((abs(math.log(roi.half_width / roi.half_height)) - 0.03) / 0.07, 0.0), 1.0)
+
+
 def crop_to_image(roi: Roi, size: tuple[int, int] = CROP_SIZE) -> Points:
     """The (2, 3) map from a crop's pixels to the frame's."""
-    if roi.shape == "ellipse":
-        # A nearly round head has no long axis to speak of, and its midline is most often level.
-        elongation = np.clip((abs(np.log(roi.half_width / roi.half_height)) - 0.03) / 0.07, 0, 1)
-        roi = Roi(
-            roi.centre_x, roi.centre_y, roi.half_width * _MARGIN, roi.half_height * _MARGIN, roi.angle_deg * elongation
-        )
+    if roi.anatomy in _SURROUNDINGS:
+        # Neither is turned or stretched: the trunk is round, and the femur is known by the shadow below it.
+        radius = roi.half_width if roi.anatomy == "femur" else np.sqrt(roi.half_width * roi.half_height)
+        half_width = float(radius) * _SURROUNDINGS[roi.anatomy]
+        roi = Roi(roi.centre_x, roi.centre_y, half_width, half_width * CROP_SIZE[1] / CROP_SIZE[0])
+    elif roi.shape == "ellipse":
+        half_width, half_height = roi.half_width * _MARGIN, roi.half_height * _MARGIN
+        roi = Roi(roi.centre_x, roi.centre_y, half_width, half_height, roi.angle_deg * elongation(roi))
     width, height = size
     return roi.unit_to_image() @ np.array([[2 / width, 0, 1 / width - 1], [0, 2 / height, 1 / height - 1], [0, 0, 1]])
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
+from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
@@ -16,7 +17,8 @@ from USQualityGuidanceLib.picture.region import backbone_input, crop_to_image, c
 
 TASK = "quality backbone"
 SHIPPED = "backbone"
-SCORING_FILES = (ROI_FILE, "backbone.onnx", "pretraining.safetensors")
+NETWORK_FILE = "backbone.onnx"
+SCORING_FILES = (ROI_FILE, NETWORK_FILE, "pretraining.safetensors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +26,15 @@ class Appearance:
     """What the backbone makes of one frame. Maps cover the crop of `roi`, the right way round."""
 
     roi: Roi
+    crop: GreyImage
+    """With its gain as it was."""
     descriptor: Floats
     shadow: float
     """The share of the crop's echo that is lost to shadows."""
-    transventricular: float
-    """How likely it is that this is the plane whose structures `structures` knows."""
+    views: Floats
+    """The chance of each of `VIEWS`. Empty where the backbone names none."""
     structures: Floats
-    """(rows, columns): where the cavum and the lateral ventricle lie."""
+    """(len(STRUCTURES), rows, columns): the chance that each shows there."""
     features: Floats
     """(channels, rows, columns), less their mean over all pretraining images."""
 
@@ -49,20 +53,44 @@ def with_roi(roi: AnyPath) -> "Backbone":
     return Backbone(_WithOwnRoi(shipped.folder, shipped.metadata, open_bundle(roi, ROI_TASK)))
 
 
+@cache
+def shipped_backbone(threads: int = 0) -> "Backbone":
+    """Loaded once, for all the shipped models."""
+    return Backbone(threads=threads)
+
+
 class Backbone:
     def __init__(self, bundle: Bundle | None = None, threads: int = 0) -> None:
         self.bundle = bundle or open_bundle(SHIPPED, TASK)
+        self.names_views = "views" in self.bundle.metadata
+        """False for release 0.1.0's, a copy of which lives on in each bundle fitted with it."""
         self.find_roi = RoiFinder(self.bundle.model_path(ROI_FILE), threads)
         # In 8 bits it takes about 2 ms, which a GPU would not repay.
-        self._network = OnnxNetwork(self.bundle.model_path("backbone.onnx"), threads)
+        self._network = OnnxNetwork(self.bundle.model_path(NETWORK_FILE), threads)
+        self.digest = "".join(content_hash(self.bundle.model_path(name)) for name in (ROI_FILE, NETWORK_FILE))
+        """The same for every copy of these networks, so that models share what they work out."""
 
     def look(self, pixels: GreyImage, roi: Roi, mirrorings: Sequence[bool]) -> list[Appearance]:
         steps = [-1 if mirrored else 1 for mirrored in mirrorings]
-        crop = backbone_input(cut_out(pixels, crop_to_image(roi)), roi.shape)
-        outputs = self._network(np.stack([crop[None, :, ::step] for step in steps]))
+        crop = cut_out(pixels, crop_to_image(roi))
+        levelled = backbone_input(crop, roi.shape)
+        descriptors, shadows, views, structures, features = self._network(
+            np.stack([levelled[None, :, ::step] for step in steps])
+        )
+        if not self.names_views:
+            # It has one map, of the cavum and the ventricle together.
+            views, structures = np.empty((len(steps), 0), np.float32), np.sqrt(structures)[:, None]
         return [
-            Appearance(roi, descriptor, float(shadow), float(plane), structures[:, ::step], features[..., ::step])
-            for step, descriptor, shadow, plane, structures, features in zip(steps, *outputs, strict=True)
+            Appearance(
+                roi,
+                crop,
+                descriptors[row],
+                float(shadows[row]),
+                views[row],
+                structures[row, ..., ::step],
+                features[row, ..., ::step],
+            )
+            for row, step in enumerate(steps)
         ]
 
     def was_pretrained_on(self, content_hash: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,8 +21,25 @@ class Calibration:
     """One number."""
 
     def quality(self, anomaly: float) -> float:
-        """The percentage of held-out good clips that score no better."""
-        return 100 * (1 - int(np.searchsorted(self.held_out, anomaly)) / len(self.held_out))
+        """The percentage of held-out good clips that score no better.
+
+        Past the threshold too few are left to count, so there it falls smoothly with the `shortfall`.
+        """
+        within = min(anomaly, float(self.threshold[0]))
+        percentage = 100 * (1 - int(np.searchsorted(self.held_out, within)) / len(self.held_out))
+        return percentage / (1 + self.shortfall(anomaly)) ** 2
+
+    def shortfall(self, anomaly: float) -> float:
+        """0 up to the threshold, and 1 as far past it as it is from the median good clip."""
+        return max(anomaly - float(self.threshold[0]), 0.0) / self._margin
+
+    def anomaly_at(self, shortfall: float) -> float:
+        return float(self.threshold[0]) + shortfall * self._margin
+
+    @cached_property
+    def _margin(self) -> float:
+        threshold = float(self.threshold[0])
+        return max(threshold - float(np.median(self.held_out)), 1e-3 * abs(threshold), 1e-9)
 
     def flags(self, anomaly: float) -> bool:
         return bool(anomaly > self.threshold[0])

@@ -19,13 +19,16 @@ LABELS = (ANATOMY_LABEL, RECORDED_LABEL, SIMULATED_LABEL)
 
 HEAT_SIZE = (160, 120)
 _SMOOTH_SIZE = (40, 32)
+_FAINT = 0.6
 _WINDOWS = {shape: cv2.resize(window, _SMOOTH_SIZE, interpolation=cv2.INTER_AREA) for shape, window in WINDOWS.items()}
 
 
 @dataclass(frozen=True, eq=False)
 class GazeHead:
     gaze_weights: Floats
-    """One for each of the backbone's features; none where its own map of the transventricular structures serves."""
+    """One for each of the backbone's features; none where its maps of structures serve."""
+    gaze_structures: NDArray[np.int64]
+    """The maps that serve."""
     gaze_label: NDArray[np.int64]
     """One index into `LABELS`."""
 
@@ -38,7 +41,9 @@ class GazeHead:
             response = np.einsum("c,cyx->yx", self.gaze_weights, look.features)
             values = np.maximum(response - np.median(response), 0)
         else:
-            values = np.sqrt(look.structures)
+            maps = look.structures[self.gaze_structures]
+            # Each structure draws the eye alike, unless it hardly shows.
+            values = (maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), _FAINT)).max(axis=0)
         smooth = cv2.resize(values, _SMOOTH_SIZE, interpolation=cv2.INTER_CUBIC) * _WINDOWS[look.roi.shape]
         heat = frame_heat(smooth, crop_to_image(look.roi, _SMOOTH_SIZE), frame.pixels.shape)
         return GazeMap(frame.index, look.roi, heat, self.label)

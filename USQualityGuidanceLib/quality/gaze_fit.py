@@ -24,7 +24,6 @@ class GazeLesson:
     """What one good clip teaches the gaze head."""
 
     mean_features: Floats
-    transventricular: float
     cells: NDArray[np.float16] | None = None
     """(cells, channels) of one frame, where gaze was recorded on it."""
     heat: Floats | None = None
@@ -34,7 +33,6 @@ class GazeLesson:
 
 def gaze_lesson(clip: ClipFeatures, gaze: recorded.RecordedGaze | None) -> GazeLesson:
     mean_features = np.mean([look.features.mean(axis=(1, 2)) for _, look in clip.looks], axis=0)
-    transventricular = float(np.mean([look.transventricular for _, look in clip.looks]))
     for frame, look in reversed(clip.looks):
         if gaze is not None and len(points := gaze.points_near(frame.time_s, HOP_S / 2)):
             channels, rows, columns = look.features.shape
@@ -45,12 +43,12 @@ def gaze_lesson(clip: ClipFeatures, gaze: recorded.RecordedGaze | None) -> GazeL
             heat = np.exp(-np.square(centres - in_cells).sum(axis=2) / (2 * _SPREAD_CELLS**2)).mean(axis=1)
             cells = look.features.reshape(channels, -1).T.astype(np.float16)
             simulated = gaze.label == recorded.SIMULATED_LABEL
-            return GazeLesson(mean_features, transventricular, cells, heat.astype(np.float32), simulated)
-    return GazeLesson(mean_features, transventricular)
+            return GazeLesson(mean_features, cells, heat.astype(np.float32), simulated)
+    return GazeLesson(mean_features)
 
 
-def fit_gaze_head(lessons: Sequence[GazeLesson]) -> GazeHead:
-    """From recorded gaze, by ridge regression on the clips that have some. Else from anatomy."""
+def fit_gaze_head(lessons: Sequence[GazeLesson], structures: NDArray[np.int64]) -> GazeHead:
+    """From recorded gaze, by ridge regression on the clips that have some. Else from the `structures` they show."""
     gazed = [(lesson.cells, lesson.heat) for lesson in lessons if lesson.cells is not None and lesson.heat is not None]
     if len(gazed) >= LEAST_GAZED_CLIPS:
         channels = len(lessons[0].mean_features)
@@ -61,9 +59,9 @@ def fit_gaze_head(lessons: Sequence[GazeLesson]) -> GazeHead:
             moment += heat @ centred
         weights = np.linalg.solve(gram + _RIDGE * np.trace(gram) / channels * np.eye(channels), moment)
         label = SIMULATED_LABEL if any(lesson.simulated for lesson in lessons) else RECORDED_LABEL
-    elif np.mean([lesson.transventricular for lesson in lessons]) > 0.5:
+    elif structures.size:
         weights, label = np.empty(0), ANATOMY_LABEL
     else:
         # The backbone's own evidence: where a frame shows the features that set the good clips apart.
         weights, label = np.mean([lesson.mean_features for lesson in lessons], axis=0), ANATOMY_LABEL
-    return GazeHead(weights.astype(np.float32), np.array([LABELS.index(label)], np.int64))
+    return GazeHead(weights.astype(np.float32), structures, np.array([LABELS.index(label)], np.int64))

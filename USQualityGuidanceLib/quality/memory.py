@@ -16,6 +16,8 @@ _DEFAULT_TOLERANCES = np.array([0.06, 0.11, 0.3], np.float32)
 """For each of `CUES`. Those for motion suit a simulated steady hand, and serve where the good examples are stills."""
 _LEAST_TOLERANCES = np.array([0.06, 0.06, 0.15], np.float32)
 _STEEPNESS = 3.0
+AT_TOLERANCE = math.log(2)
+"""What a cue adds to the anomaly when it reaches its tolerance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Memory:
 
     def compare(self, descriptor: Floats, cues: Floats) -> tuple[Floats, int]:
         """The anomaly's summands (appearance, then each of `CUES`), and the row that looks most like the clip."""
-        distances = _squared_distances(self.descriptors, descriptor)
+        distances = squared_distances(self.descriptors, descriptor)
         return _terms(_log_distance(distances), cues, self.log_distance, self.tolerances), int(distances.argmin())
 
 
@@ -41,7 +43,7 @@ def fit_memory(
     descriptors = descriptors.astype(np.float16).astype(np.float32)  # As they are stored.
     rows = np.flatnonzero(calibrating)
     logs = np.array(
-        [_log_distance(_squared_distances(descriptors, descriptors[row])[subjects != subjects[row]]) for row in rows]
+        [_log_distance(squared_distances(descriptors, descriptors[row])[subjects != subjects[row]]) for row in rows]
     )
     low, median, high = np.percentile(logs, [16, 50, 84])
     log_distance = np.array([median, max((high - low) / 2, 0.1)], np.float32)
@@ -53,15 +55,15 @@ def fit_memory(
     return Memory(descriptors, log_distance, tolerances), held_out
 
 
-def _squared_distances(descriptors: Floats, descriptor: Floats) -> Floats:
+def squared_distances(descriptors: Floats, descriptor: Floats) -> Floats:
     # Not a matrix product: BLAS would wake threads that then spin against the network's.
     differences = descriptors - descriptor
     return np.einsum("ij,ij->i", differences, differences)
 
 
-def _log_distance(squared_distances: Floats) -> float:
-    count = max(_FEWEST_NEIGHBOURS, round(_NEIGHBOUR_SHARE * len(squared_distances)))
-    return math.log(float(np.sort(squared_distances)[:count].mean()) + 1e-6)
+def _log_distance(distances: Floats) -> float:
+    count = max(_FEWEST_NEIGHBOURS, round(_NEIGHBOUR_SHARE * len(distances)))
+    return math.log(float(np.sort(distances)[:count].mean()) + 1e-6)
 
 
 def _terms(log_distance: float, cues: Floats, scale: Floats, tolerances: Floats) -> Floats:

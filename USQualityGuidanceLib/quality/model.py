@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.results import GazeMap
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
+from USQualityGuidanceLib.io.protocol import is_protocol, read_protocol
 from USQualityGuidanceLib.quality.calibration import Calibration
 from USQualityGuidanceLib.quality.clip import Sample
+from USQualityGuidanceLib.quality.criteria import Miss
 
 TASK = "quality"
 DEFAULT_MODEL = "transventricular"
@@ -26,8 +29,13 @@ class Assessment:
     anomaly: float
     gaze: tuple[GazeMap, ...]
     cause: str = ""
-    """What weighs most in the anomaly."""
+    """What to mend first, should the clip be flagged."""
     nearest_example: str = ""
+    misses: tuple[Miss, ...] = ()
+    """The criteria missed, where the method has criteria and flags the clip."""
+    plane: str = ""
+    """Where the model chose among several."""
+    between: str = ""
 
 
 class QualityModel(ABC):
@@ -36,6 +44,8 @@ class QualityModel(ABC):
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self.bundle = bundle
         self.name = bundle.name
+        self.location = bundle.name if bundle.folder.parent == resource_path("Models").resolve() else str(bundle.folder)
+        """What `load` takes to load it again."""
         self.shipped = bool(bundle.metadata.get("shipped"))
         self.simulated = bool(bundle.metadata.get("simulated"))
         """Whether it learned from simulated scans."""
@@ -47,7 +57,11 @@ class QualityModel(ABC):
 
     @staticmethod
     def load(name_or_folder: AnyPath = DEFAULT_MODEL, threads: int = 0) -> "QualityModel":
-        """A shipped model or a bundle's folder. `threads=0` uses every core."""
+        """`auto`, a protocol's file, a shipped model or a bundle's folder. `threads=0` uses every core."""
+        if is_protocol(name_or_folder):
+            from USQualityGuidanceLib.quality.protocol_model import ProtocolModel  # It is made of models.
+
+            return ProtocolModel(read_protocol(name_or_folder), threads)
         bundle = open_bundle(name_or_folder, TASK)
         method = str(bundle.metadata.get("method"))
         if method not in METHODS:
@@ -55,6 +69,10 @@ class QualityModel(ABC):
         module, _, name = f"{__package__}.{METHODS[method]}".rpartition(".")
         model: QualityModel = getattr(importlib.import_module(module), name)(bundle, threads)
         return model
+
+    def model_of(self, plane: str) -> "QualityModel":
+        """The model that judges one of `planes`: this one, unless it is a protocol."""
+        return self
 
     @property
     @abstractmethod

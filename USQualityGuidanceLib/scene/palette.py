@@ -1,5 +1,6 @@
 """Okabe and Ito's colours, which stay apart under every common colour blindness. Words always go with them."""
 
+from USQualityGuidanceLib.core.planes import shortfall_in_words
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 
@@ -29,3 +30,15 @@ def verdict_of(clip: ClipScore) -> str:
     if clip.state is not State.OK:
         return clip.state.replace("_", " ").capitalize()
     return "Flagged" if clip.flagged else "Not flagged"
+
+
+def plane_of(clip: ClipScore) -> str:
+    """Empty for a clip that was not judged as any plane."""
+    if clip.state is not State.OK:
+        return ""
+    return (f"{clip.plane} or {clip.between}" if clip.between else clip.plane).capitalize()
+
+
+def full_verdict_of(clip: ClipScore) -> str:
+    """With how far a flagged clip falls short."""
+    return verdict_of(clip) if clip.shortfall is None else f"Flagged: {shortfall_in_words(clip.shortfall)}"

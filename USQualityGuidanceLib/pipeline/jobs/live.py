@@ -81,7 +81,8 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
         model, locator = live.open_models(request.model, request.landmarks)
         targets = locator.landmarks.targets
         if steering.target != "" and steering.target not in targets:
-            steering = replace(steering, target=model.name if model.name in targets else next(iter(targets), ""))
+            wanted = (plane for plane in (model.name, *model.planes, *targets) if plane in targets)
+            steering = replace(steering, target=next(wanted, ""))
         context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target or ""))
 
         def tell(event: LiveEvent) -> None:

@@ -17,6 +17,7 @@ from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.audit_record import Audit
 from USQualityGuidanceLib.io.bundle import open_bundle
 from USQualityGuidanceLib.io.gaze import RecordedGaze, load_gaze
+from USQualityGuidanceLib.io.protocol import is_protocol, read_protocol
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.picture.region import fit_ellipse
 from USQualityGuidanceLib.pipeline.audit import run as auditing
@@ -99,16 +100,24 @@ def audit(context: JobContext, **arguments: Any) -> Audit:
 
 
 def _model(location: str, digest: str | None = None) -> QualityModel:
-    folder = open_bundle(location, TASK).folder
-    model = _load(folder, max(path.stat().st_mtime_ns for path in folder.rglob("*")))
+    model = _load(location, _stamps(location))
     if digest not in (None, model.digest):
         raise UsqgError(f"The model {model.name} has changed since these scores were made. Score the recording again.")
     return model
 
 
+def _stamps(location: str) -> tuple[tuple[str, Path, int], ...]:
+    """For each plane, the folder that its model is read from, and when that last changed."""
+    models = read_protocol(location).models if is_protocol(location) else {"": location}
+    folders = {plane: open_bundle(model, TASK).folder for plane, model in models.items()}
+    return tuple(
+        (plane, folder, max(path.stat().st_mtime_ns for path in folder.rglob("*"))) for plane, folder in folders.items()
+    )
+
+
 @lru_cache(maxsize=2)
-def _load(folder: Path, changed_ns: int) -> QualityModel:
-    return QualityModel.load(folder)
+def _load(location: str, stamps: object) -> QualityModel:
+    return QualityModel.load(location)
 
 
 def _score_corrected(

@@ -107,8 +107,8 @@ def live(
         check_folder(Path(out))
         intake = open_intake(client, config, image, crop, flip)
         model, locator = open_models(model, landmarks)
-        if target is None and model.name in locator.landmarks.targets:
-            target = model.name
+        if target is None:
+            target = next((plane for plane in (model.name, *model.planes) if plane in locator.landmarks.targets), None)
         run = LiveRun(intake, out, model, locator, Steering(target), on_event, patience_s)
         end_s = time.perf_counter() + (duration_s or math.inf)
         try:

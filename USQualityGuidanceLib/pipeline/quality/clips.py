@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from USQualityGuidanceLib.core.frame import Frame
+from USQualityGuidanceLib.core.planes import OTHER
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
@@ -10,7 +11,7 @@ from USQualityGuidanceLib.picture.picture import gaze_in_frame, layout_of
 from USQualityGuidanceLib.picture.region import is_blank
 from USQualityGuidanceLib.pipeline.quality.windows import Window, WindowCutter
 from USQualityGuidanceLib.quality.clip import CLIP_S, HOP_S
-from USQualityGuidanceLib.quality.model import QualityModel
+from USQualityGuidanceLib.quality.model import Assessment, QualityModel
 
 _CAUSES = {
     State.BLANK: "the picture is blank",
@@ -18,6 +19,7 @@ _CAUSES = {
     State.TRACE: "the picture shows a spectral trace or M-mode",
     State.NO_SCAN: "the screen shows no live scan, as in a menu or a report",
     State.NO_CONTACT: "the probe is off the skin",
+    State.OTHER_VIEW: "the view is none of the protocol's planes",
     State.FROZEN: "the picture is frozen",
     State.TOO_SHORT: f"a clip needs {CLIP_S:g} s of live video",
 }
@@ -67,14 +69,29 @@ class ClipScorer:
         else:
             result = State.BLANK if is_blank(last.pixels) else window.state
         if isinstance(result, State):
-            return replace(row, state=result, detail=_CAUSES[result])
-        flagged = model.calibration.flags(result.anomaly)
-        return replace(
-            row,
-            anomaly=result.anomaly,
-            quality=model.calibration.quality(result.anomaly),
-            flagged=flagged,
-            detail=result.cause if flagged else "",
-            nearest_example=result.nearest_example,
-            gaze=tuple(gaze_in_frame(gaze, layout) for gaze in result.gaze),
-        )
+            plane = OTHER if result is State.OTHER_VIEW else ""
+            return replace(row, state=result, detail=_CAUSES[result], plane=plane)
+        gaze = tuple(gaze_in_frame(one, layout) for one in result.gaze)
+        return _judged(replace(row, gaze=gaze), result, model.model_of(result.plane))
+
+
+def _judged(row: ClipScore, result: Assessment, model: QualityModel) -> ClipScore:
+    calibration = model.calibration
+    row = replace(
+        row,
+        anomaly=result.anomaly,
+        quality=calibration.quality(result.anomaly),
+        flagged=calibration.flags(result.anomaly),
+        nearest_example=result.nearest_example,
+        plane=result.plane or next(iter(model.planes), ""),
+        between=result.between,
+    )
+    if not row.flagged:
+        return row
+    return replace(
+        row,
+        detail=result.cause,
+        failed=tuple(dict.fromkeys(miss.criterion for miss in result.misses)) or (result.cause,),
+        shortfall=calibration.shortfall(result.anomaly),
+        advice=" ".join(miss.advice for miss in result.misses),
+    )

@@ -21,9 +21,14 @@ def write_example_index(bundle: Path, paths_by_hash: Mapping[str, Path]) -> None
 
 def find_example(model: QualityModel, nearest_example: str) -> Frame | None:
     """The frame that `ClipScore.nearest_example` names; None unless its file is on this computer, unchanged."""
+    found = (_find_in(model.model_of(plane).bundle.folder, nearest_example) for plane in model.planes or ("",))
+    return next((frame for frame in found if frame is not None), None)
+
+
+def _find_in(bundle: Path, nearest_example: str) -> Frame | None:
     digest, _, frame = nearest_example.partition(":")
     try:
-        path = documents.EXAMPLE_INDEX.read(index_path(model.bundle.folder), lambda index: index["paths"][digest])
+        path = documents.EXAMPLE_INDEX.read(index_path(bundle), lambda index: index["paths"][digest])
         if recording_hash(path) != digest:
             return None
         return next(open_recording(path).frames(int(frame), int(frame) + 1), None)

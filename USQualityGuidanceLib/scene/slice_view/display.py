@@ -5,7 +5,7 @@ from typing import Any
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap
 from USQualityGuidanceLib.scene.caption import Caption
 from USQualityGuidanceLib.scene.events import Signal
-from USQualityGuidanceLib.scene.palette import GREY, PURPLE, Colour, colour_of, verdict_of
+from USQualityGuidanceLib.scene.palette import GREY, PURPLE, Colour, colour_of, full_verdict_of
 from USQualityGuidanceLib.scene.slice_view.follower import SliceFollower
 from USQualityGuidanceLib.scene.slice_view.gaze_overlay import GazeOverlay
 from USQualityGuidanceLib.scene.stage import Stage
@@ -54,7 +54,10 @@ class SliceDisplay:
             self.show_status("")
             return
         headline = "No score" if clip.quality is None else f"Quality {clip.quality:.0f}"
-        self.show_status("\n".join(filter(None, (headline, verdict_of(clip), note))), colour_of(clip))
+        if clip.quality is not None and clip.plane:
+            headline += f", {clip.plane}"
+        lines = headline, full_verdict_of(clip), note
+        self.show_status("\n".join(filter(None, lines)), colour_of(clip))
 
     def show_status(self, text: str, colour: Colour = GREY) -> None:
         """Puts other words in the badge."""

@@ -13,7 +13,7 @@ from USQualityGuidanceLib.io.html import clock
 from USQualityGuidanceLib.io.live_summary import DEBRIEF
 from USQualityGuidanceLib.pipeline.live.types import BestClip, LiveRequest, Steering, Way
 from USQualityGuidanceLib.scene.live_view import STATE_COLOURS, quality_words
-from USQualityGuidanceLib.scene.palette import Colour
+from USQualityGuidanceLib.scene.palette import Colour, plane_of
 from USQualityGuidanceLib.ui.common.qt import connect, get, pixmap, qt, timer
 from USQualityGuidanceLib.ui.common.tab import Tab
 from USQualityGuidanceLib.ui.common.widgets import Notice, button, check_box, column, combo, form, group, label, row
@@ -168,7 +168,9 @@ class LiveTab(Tab):
         headline, verdict, colour = quality_words(board, now_s)
         _banner(self.state, state.words, STATE_COLOURS[state])
         _banner(self.quality, headline, colour)
-        self.detail.setText("\n".join(filter(None, [cause, verdict])))
+        fresh = board.fresh_clip(now_s)
+        judged = [plane_of(fresh.clip), fresh.clip.advice] if fresh else []
+        self.detail.setText("\n".join(filter(None, [cause, verdict, *judged])))
         counts = [f"{status.frames_received:,} frames", f"{status.frames_dropped:,} dropped"] if status else []
         if status and status.latency_ms_p99 is not None:
             counts.append(f"99% of results within {status.latency_ms_p99:.0f} ms")

@@ -1,8 +1,9 @@
-"""Why the current clip is flagged and, for the user's own model, the good example that is most like it."""
+"""What to do about the current clip's flag and, for the user's own model, the good example that is most like it."""
 
 from USQualityGuidanceLib.core.results import FLAG_MEANING, ClipScore
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.pipeline.worker.client import Job, WorkerClient
+from USQualityGuidanceLib.scene.palette import full_verdict_of
 from USQualityGuidanceLib.ui.common.qt import pixmap, qt
 from USQualityGuidanceLib.ui.common.widgets import label, row
 from USQualityGuidanceLib.ui.quality.score_table import note_of
@@ -29,9 +30,11 @@ class ExampleView:
         self._shown = (clip, model)
         lines = []
         if clip is not None and clip.flagged:
-            lines = [f"Flagged: {FLAG_MEANING}.", *[f"What weighs most: {clip.detail}."] * bool(clip.detail)]
+            lines = [f"{full_verdict_of(clip)}.", _advice_of(clip)]
         elif clip is not None and (note := note_of(clip)):
             lines = [f"{note[:1].upper()}{note[1:]}."]
+        if clip is not None and clip.between:
+            lines.append(f"It lies between the {clip.plane} and {clip.between} planes.")
         picture = None
         if clip is not None and clip.flagged and clip.nearest_example and model:
             key = (clip.nearest_example, model)
@@ -60,3 +63,10 @@ class ExampleView:
         if self._job is None:
             arguments = {"name": key[0], "model": key[1], "size": _SIZE}
             self._job = self._worker.start("example", arguments, on_done=done, on_failed=lambda _: done(None))
+
+
+def _advice_of(clip: ClipScore) -> str:
+    """A sentence a line. Not every method gives advice, and scores that release 0.1.0 stored have none."""
+    if clip.advice:
+        return clip.advice.replace(". ", ".\n")
+    return f"It is {FLAG_MEANING}." + (f"\nWhat weighs most: {clip.detail}." if clip.detail else "")

@@ -15,7 +15,8 @@ class ScoreTable:
         self._clips: list[ClipScore] = []
         self._rows: dict[ClipScore, int] = {}
         self._selecting = False
-        self.widget = table("Clip", "Quality", "Result", "Note", like=("10.0 s to 11.9 s", "Quality", "MM Not flagged"))
+        widest = ("10.0 s to 11.9 s", "Transventricular", "Quality", "MM Not flagged")
+        self.widget = table("Clip", "Plane", "Quality", "Result", "Note", like=widest)
         connect(self.widget.itemSelectionChanged, self._chosen)
 
     def show(self, clips: Sequence[ClipScore]) -> None:
@@ -26,8 +27,8 @@ class ScoreTable:
         self.widget.setRowCount(kept)
         for row, clip in enumerate(clips[kept:], kept):
             quality = "" if clip.quality is None else f"{clip.quality:.0f}"
-            append_row(self.widget, _span(clip), quality, verdict_of(clip), note_of(clip))
-            self.widget.item(row, 2).setData(qt.Qt.DecorationRole, qt.QColor(*colour_of(clip)))
+            append_row(self.widget, _span(clip), clip.plane.capitalize(), quality, verdict_of(clip), note_of(clip))
+            self.widget.item(row, 3).setData(qt.Qt.DecorationRole, qt.QColor(*colour_of(clip)))
         self._selecting = False
         self._clips, self._rows = list(clips), {clip: row for row, clip in enumerate(clips)}
 
@@ -45,7 +46,9 @@ class ScoreTable:
 
 
 def note_of(clip: ClipScore) -> str:
-    return "; ".join(filter(None, ("just before a freeze" if clip.before_freeze else "", clip.detail)))
+    # `detail` starts with the first criterion missed, and may go on to how the clip was scored.
+    detail = clip.detail.replace(clip.failed[0], ", ".join(clip.failed), 1) if clip.failed else clip.detail
+    return "; ".join(filter(None, ("just before a freeze" if clip.before_freeze else "", detail)))
 
 
 def _span(clip: ClipScore) -> str:

@@ -51,6 +51,8 @@ class TrainTab(Tab):
         )
 
         self.out = PathField("A folder for the new model", "save", hint="a new folder")
+        self.plane = qt.QLineEdit()
+        self.plane.setPlaceholderText("the plane that most clips look like")
         self.rate = qt.QDoubleSpinBox()
         self.rate.setRange(0.1, 50)
         self.rate.setDecimals(1)
@@ -64,7 +66,9 @@ class TrainTab(Tab):
             form(("Learn from", self.origin)),
             self._from_folder,
             self._from_marks,
-            form(("Save as", self.out.widget), ("Flag", row(self.rate, None, self.train_button))),
+            form(
+                ("Plane", self.plane), ("Save as", self.out.widget), ("Flag", row(self.rate, None, self.train_button))
+            ),
             self.bar.widget,
             None,
         )
@@ -150,4 +154,5 @@ class TrainTab(Tab):
             self.bar.notice.say(f"{report}\nIt is now the chosen model.")
 
         options = {"out": str(out.resolve()), "false_flag_rate": get(self.rate, "value") / 100}
+        options["plane"] = get(self.plane, "text").strip() or None
         self.bar.start(job, arguments | options, lent=lent, on_done=done)
