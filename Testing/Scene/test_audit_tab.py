@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 from support.exams import audit_of_stills
 from support.panel_scans import finish, write_cine
@@ -67,3 +70,11 @@ def test_the_checklist_puts_gaps_first_and_a_click_shows_the_best_capture(panel,
     table.cellClicked.emit(0, 1)
     assert not panel.workspace.showing
     assert tab.checklist.about.text() == "gap, abdomen: missing."
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_whose_name_is_not_utf_8_opens(panel, wait_until, tmp_path):
+    path = write_cine(tmp_path / "new.mha", 1).rename(tmp_path / os.fsdecode(b"caf\xe9.mha"))
+    panel.workspace.open(path)
+    finish(panel, wait_until)
+    assert (panel.workspace.file.path, panel.workspace.recording.sequence.GetName()) == (str(path), "caf_.mha")

@@ -75,7 +75,8 @@ class LoadedRecording(SequenceRecording):
     def create(cls, stage: Stage, info: RecordingInfo, source: FileSource | None = None) -> "LoadedRecording":
         """With no frames yet: `append` them, then `commit`."""
         # A node's name becomes a file's, and Slicer cannot load a scene that has "&" in one of those.
-        name = re.sub(r'[&<>"]', "_", Path(info.source).name) + (" (simulated)" if info.simulated else "")
+        # Bytes of a name that are not UTF-8 reach VTK as a null pointer, which ends the process.
+        name = re.sub(r'[&<>"\ud800-\udfff]', "_", Path(info.source).name) + (" (simulated)" if info.simulated else "")
         scene = stage.scene
         browser = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", f"{name} browser")
         if info.duration_s:
