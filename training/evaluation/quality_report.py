@@ -75,9 +75,8 @@ def write_report(evaluation: Evaluation, out: Path) -> list[Table]:
     )
     counts = [(str(name), int(np.sum(evaluation.classes == name))) for name in dict.fromkeys(evaluation.classes)]
     parts = [html.figures([*counts, ("subjects", len(set(evaluation.subjects)))])]
-    parts += [html.tag("p", note, class_="warning") for note in evaluation.notes]
-    parts += [html.tag("p", f"Left out {problem}", class_="warning") for problem in evaluation.problems]
-    parts.append(html.tag("p", "Bad clips are positives. Brackets hold 95% intervals over subjects.", class_="note"))
+    parts.append(html.warnings([*evaluation.notes, *(f"Left out {problem}" for problem in evaluation.problems)]))
+    parts.append(html.note("Bad clips are positives. Brackets hold 95% intervals over subjects."))
     for table in measured:
         parts += [html.tag("h2", table.title), html.table(table.columns, table.cells())]
     for title, name, pixels in (
