@@ -97,17 +97,25 @@ def write_dicom(path, frames, photometric="MONOCHROME2", *, regions=(), syntax=N
     return path
 
 
-def write_video(path, frames, codec="mpeg4", pixel_format="yuv420p", times_ms=None, options=None, muxer=None):
-    """At 25 frames a second, unless `times_ms` are given."""
+def write_video(
+    path, frames, codec="mpeg4", pixel_format="yuv420p", times_ms=None, options=None, muxer=None, sound=None
+):
+    """At 25 frames a second, unless `times_ms` are given. `sound` is the codec of a silent track."""
     with av.open(str(path), "w", options=muxer) as container:
         stream = container.add_stream(codec, rate=25, options=options or {"qmax": "2", "g": "5"})
         context = stream.codec_context
         context.height, context.width, context.pix_fmt = *frames.shape[1:3], pixel_format
         context.time_base = tick = Fraction(1, 25 if times_ms is None else 1000)
+        if sound:
+            track = container.add_stream(sound, rate=8000, layout="mono", bit_rate=32000)
         for index, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels if pixels.ndim == 3 else as_rgb(pixels), "rgb24")
             frame.pts, frame.time_base = index if times_ms is None else times_ms[index], tick
             container.mux(stream.encode(frame))
+            if sound:
+                silence = av.AudioFrame.from_ndarray(np.zeros((1, 320), np.int16), "s16", "mono")
+                silence.sample_rate, silence.pts = 8000, 320 * index
+                container.mux(track.encode(silence))
         container.mux(stream.encode())
     return path
 
@@ -130,3 +138,11 @@ def _region(spatial_format, data_type, left, top, right, bottom, mm, mm_down=Non
     item.PhysicalUnitsXDirection, item.PhysicalDeltaX = 3, mm / 10
     item.PhysicalUnitsYDirection, item.PhysicalDeltaY = 3, (mm_down or mm) / 10
     return item
+
+
+def as_run_lengths(pixels):
+    """DICOM's RLE, with each row as one literal run."""
+    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
+    segments = [b"".join(bytes([len(row) - 1]) + row.tobytes() for row in plane) for plane in planes]
+    offsets = np.cumsum([64, *map(len, segments[:-1])])
+    return np.array([len(segments), *offsets, *[0] * (15 - len(segments))], "<u4").tobytes() + b"".join(segments)

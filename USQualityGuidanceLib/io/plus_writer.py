@@ -57,7 +57,7 @@ class PlusWriter:
         self._simulated = simulated
         self._zlib = zlib.compressobj(1) if compress else None
         self._pending: list[str] = []
-        self._last_line = f"ElementDataFile = {self._data_path.name}\n".encode()
+        self._last_line = b"ElementDataFile = " + os.fsencode(self._data_path.name) + b"\n"
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._header = self.path.open("w+b")
         self._data = self._data_path.open("w+b")

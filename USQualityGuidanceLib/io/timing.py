@@ -56,7 +56,7 @@ def make_timeline(
     indices = np.arange(count)
     problems = []
     if has_image is not None and not has_image.all():
-        problems.append(f"{name_frames(indices[~has_image])} left out: the image is marked invalid")
+        problems.append(f"{name_frames(indices[~has_image])} left out: the image is damaged or marked invalid")
         indices = indices[has_image]
     if len(indices) < 2:
         return Timeline(indices, None, tuple(problems))

@@ -1,16 +1,27 @@
 import json
+import os
 import struct
 import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support.recordings import as_rgb, frame_fields, moving_frames, write_dicom, write_mha, write_nrrd, write_video
+from support.recordings import (
+    as_rgb,
+    frame_fields,
+    moving_frames,
+    pixels_of,
+    write_dicom,
+    write_mha,
+    write_nrrd,
+    write_video,
+)
 
 from USQualityGuidanceLib.cli.main import main
 from USQualityGuidanceLib.core.errors import InputError
@@ -106,6 +117,38 @@ def test_headers_that_claim_absurd_sizes_are_refused_under_a_two_gigabyte_cap(tm
     entries = json.loads(done.stdout)
     assert done.returncode == 1 and len(entries) == len(list(tmp_path.iterdir()))
     assert all(entry["problems"][0].startswith("unreadable") for entry in entries)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+def test_holes_cuts_and_wild_numbers_are_read_right_refused_or_listed_in_bounded_time_and_memory(tmp_path):
+    command = [sys.executable, "-m", "support.damage", tmp_path]
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    report = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment))
+    assert report["failures"] == []
+    assert min(report["counts"][outcome] for outcome in ("right", "refused", "listed")) > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "sound"),
+    [("a.mts", "libx264", None), ("a.mpg", "mpeg2video", None), ("a.wmv", "wmv2", None), ("a.mkv", "mpeg4", "aac")],
+)
+def test_half_of_a_video_that_states_no_count_is_listed_and_its_whole_frames_are_read(tmp_path, name, codec, sound):
+    path = write_video(tmp_path / name, moving_frames(30, 192, 256), codec, options={"g": "5"}, sound=sound)
+    whole = open_recording(path)
+    assert whole.info.problems == ()
+    expected = pixels_of(whole)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 | 1])
+    half = open_recording(path)
+    assert "cut short" in half.info.problems[0]
+    assert half.info.frames >= 5
+    assert all(np.array_equal(frame.pixels, expected[frame.index]) for frame in half.frames())
+
+
+def test_a_jpeg_whose_black_is_coded_as_zeros_is_not_taken_for_damaged(tmp_path):
+    screen = np.pad(FRAMES[0], 600)
+    Image.fromarray(screen).save(tmp_path / "a.jpg", optimize=True, quality=95)
+    assert bytes(512) in (tmp_path / "a.jpg").read_bytes()
+    assert np.abs(pixels_of(open_recording(tmp_path / "a.jpg")).astype(int) - screen).mean() < 0.1
 
 
 def test_info_lists_the_good_files_beside_a_bad_one(sound, tmp_path, capsys):

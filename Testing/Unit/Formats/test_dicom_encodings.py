@@ -6,7 +6,7 @@ import pydicom
 import pytest
 from PIL import Image
 from pydicom import uid
-from support.recordings import as_jpeg, as_rgb, moving_frames, pixels_of, write_dicom, write_video
+from support.recordings import as_jpeg, as_rgb, as_run_lengths, moving_frames, pixels_of, write_dicom, write_video
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.io.formats.dicom_frames import open_frames
@@ -41,13 +41,6 @@ def as_jpeg_2000(pixels, **options):
     encoded = BytesIO()
     Image.fromarray(pixels).save(encoded, "JPEG2000", **options)
     return encoded.getvalue()
-
-
-def as_run_lengths(pixels):
-    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
-    segments = [b"".join(bytes([len(row) - 1]) + row.tobytes() for row in plane) for plane in planes]
-    offsets = np.cumsum([64, *map(len, segments[:-1])])
-    return np.array([len(segments), *offsets, *[0] * (15 - len(segments))], "<u4").tobytes() + b"".join(segments)
 
 
 def decoded(path):
@@ -110,13 +103,13 @@ def test_frames_that_span_several_fragments_are_read_from_any_start(tmp_path):
 
 
 def test_frames_beyond_the_headers_count_are_read_and_listed(tmp_path):
-    recording = open_recording(write_dicom(tmp_path / "a.dcm", FRAMES, NumberOfFrames=2, FrameTime=40))
+    recording = open_recording(write_dicom(tmp_path / "a.dcm", FRAMES, NumberOfFrames=1, FrameTime=40))
     assert (pixels_of(recording) == FRAMES).all()
-    assert recording.info.problems == ("holds 6 frames, though its header says 2: all are read",)
+    assert recording.info.problems == ("holds 6 frames, though its header says 1: all are read",)
 
 
 def test_plain_pixels_that_do_not_fit_the_headers_size_are_refused(tmp_path):
-    with pytest.raises(InputError, match="not frames of 59x48"):
+    with pytest.raises(InputError, match="not 6 frames of 59x48"):
         open_recording(write_dicom(tmp_path / "a.dcm", FRAMES, Columns=59))
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -297,6 +298,13 @@ def test_a_configurations_clip_rectangle_says_where_the_ultrasound_is(tmp_path, 
     )
     recording = open_recording(write_mha(tmp_path / "a.mha", FRAMES), config=tmp_path / "c.xml")
     assert next(recording.frames()).stated.region == region
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there may a name be any bytes")
+def test_a_pair_whose_name_is_in_latin_1_is_written_and_read(tmp_path):
+    with PlusWriter(tmp_path / os.fsdecode(b"caf\xe9.igs.mhd")) as writer:
+        writer.append(FRAMES[0], 0, {})
+    assert (pixels_of(open_recording(writer.path)) == FRAMES[:1]).all()
 
 
 def test_the_writer_keeps_an_existing_recording_and_refuses_another_size(tmp_path):

@@ -63,6 +63,14 @@ def test_an_avi_without_an_index_or_a_frame_count_is_decoded_in_order(tmp_path):
     assert error_of(pixels_of(recording), FRAMES) < 3 and error_of(pixels_of(recording, 13), FRAMES[13:]) < 3
 
 
+def test_a_capture_that_starts_between_key_frames_loses_only_the_frames_before_the_first(tmp_path):
+    data = write_video(tmp_path / "a.mts", FRAMES, "mpeg2video", options={"g": "8", "qmax": "2"}).read_bytes()
+    (tmp_path / "a.mts").write_bytes(data[len(data) // 188 // 5 * 188 :])
+    recording = open_recording(tmp_path / "a.mts")
+    assert error_of(pixels_of(recording), FRAMES[8:]) < 3
+    assert "left out" in recording.info.problems[0]
+
+
 def test_a_playlist_under_a_videos_name_opens_no_other_file(tmp_path):
     write_video(tmp_path / "other.avi", FRAMES)
     (tmp_path / "a.avi").write_text("ffconcat version 1.0\nfile other.avi\n")

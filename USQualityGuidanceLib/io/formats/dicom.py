@@ -46,7 +46,7 @@ class DicomRecording(Recording):
                 raise InputError(path, "is truncated or is not DICOM: it has no image header")
             self._screen = read_screen(dataset) if count else Screen(problem="no images in this DICOM object")
             self.subject = _subject(dataset)
-        self._timeline = make_timeline(count, stamps_s, fps)
+        self._timeline = make_timeline(count, stamps_s, fps, self._frames.is_sound if count else None)
         problems += [*self._timeline.problems, *filter(None, [self._screen.problem])]
         self.info = RecordingInfo(
             str(path), len(self._timeline.indices), width, height, self._timeline.duration_s, problems=tuple(problems)

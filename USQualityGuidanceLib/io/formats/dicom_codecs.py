@@ -13,13 +13,12 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 from pydicom.encaps import encapsulate
 
+from USQualityGuidanceLib.io.formats import jpeg
 from USQualityGuidanceLib.io.pixels import MAX_SIDE, Pixels
 
-_JPEG_START = b"\xff\xd8"
-_JPEG_LS_FRAME = 0xF7
-_JPEG_FRAMES = (0xC0, 0xC1, 0xC2, 0xC3, _JPEG_LS_FRAME)
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
 _JPEG_2000_DEPTH_AT = 42
+_MOST_SURPLUS_PIXELS = 16
 _RLE_HEADER = struct.Struct("<16L")
 
 
@@ -38,7 +37,7 @@ def decode_plain(data: bytes, header: Dataset, byte_order: str, half_chroma: boo
 def decode_compressed(data: bytes, header: Dataset, syntax: uid.UID) -> Pixels:
     if syntax == uid.RLELossless:
         return _stored_bits(_run_lengths(data, header), header.BitsStored, header)
-    if data.startswith(_JPEG_START):
+    if data.startswith(jpeg.START):
         return _jpeg(data, header)
     if _JPEG_2000_START in data:
         # DICOM forbids the JP2 wrapping that some writers leave on, and what it says of the colours is often wrong.
@@ -67,30 +66,21 @@ def _check_size(columns: int, rows: int, header: Dataset) -> None:
 
 def _jpeg(data: bytes, header: Dataset) -> Pixels:
     """The stream's own frame header (T.81 B.2.2) says what it holds, whatever the DICOM header does."""
-    kind, bits, rows, columns, samples = _jpeg_frame_header(data)
+    is_jpeg_ls, bits, rows, columns, samples = jpeg.frame_header(data)
     _check_size(columns, rows, header)
     if samples not in (1, 3) or not 2 <= bits <= 16:
         raise ValueError(f"a frame has {samples} samples of {bits} bits")
-    if kind == _JPEG_LS_FRAME and samples == 3:
+    if jpeg.has_hole(data):
+        raise ValueError("part of a frame is zeroed")
+    if is_jpeg_ls and samples == 3:
         return _colour_jpeg_ls(data, header, bits)
-    if kind == _JPEG_LS_FRAME or bits != 8:
+    if is_jpeg_ls or bits != 8:
         pixels = _through_ffmpeg(data, "mjpeg", bits, header)
     else:
         mode = "L" if samples == 1 else "RGB"
         # Naming the stream's colours as those wanted keeps libjpeg from guessing at them, and converting.
         pixels = np.asarray(Image.frombytes(mode, (columns, rows), data, "jpeg", mode, mode))
     return _stored_bits(pixels, min(bits, max(header.BitsStored, 8)), header)
-
-
-def _jpeg_frame_header(data: bytes) -> tuple[int, ...]:
-    position = len(_JPEG_START)
-    while True:
-        prefix, marker, length = struct.unpack_from(">BBH", data, position)
-        if prefix != 0xFF:
-            raise ValueError("a frame's JPEG header is broken")
-        if marker in _JPEG_FRAMES:
-            return marker, *struct.unpack_from(">BHHB", data, position + 4)
-        position += 1 if marker == 0xFF else 2 + length
 
 
 def _jpeg_2000(data: bytes, header: Dataset) -> Pixels:
@@ -121,12 +111,18 @@ def _run_lengths(data: bytes, header: Dataset) -> Pixels:
     sample_bytes = header.BitsAllocated // 8
     if count != header.SamplesPerPixel * sample_bytes:
         raise ValueError(f"a frame has {count} run-length segments, not {header.SamplesPerPixel * sample_bytes}")
-    one_row = (header.Rows * header.Columns, 1)  # Some writers let runs cross from row to row.
-    segments = [
-        np.asarray(Image.frombytes("L", one_row, data[start:stop], "packbits", "L"))
-        for start, stop in pairwise([*offsets[:count], len(data)])
-    ]
+    spans = pairwise([*offsets[:count], len(data)])
+    segments = [_unpacked(data[start:stop], header.Rows * header.Columns) for start, stop in spans]
     return _shaped(np.stack(segments, axis=-1).view(f">u{sample_bytes}"), header)
+
+
+def _unpacked(segment: bytes, count: int) -> Pixels:
+    """As one row, since some writers let runs cross from row to row."""
+    try:
+        Image.frombytes("L", (count + _MOST_SURPLUS_PIXELS, 1), segment, "packbits", "L")
+    except ValueError:  # Too few, as there should be.
+        return np.asarray(Image.frombytes("L", (count, 1), segment, "packbits", "L"))
+    raise ValueError("a frame's run lengths add up to more pixels than it has")
 
 
 def _colour_jpeg_ls(data: bytes, header: Dataset, bits: int) -> Pixels:

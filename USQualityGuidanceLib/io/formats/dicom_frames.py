@@ -24,6 +24,8 @@ class DicomFrames(Protocol):
     problems: tuple[str, ...]
     stamps_s: NDArray[np.float64] | None
     """Timing that the pixel data holds itself."""
+    is_sound: NDArray[np.bool_] | None
+    """For each frame, where some are known to be damaged."""
 
     def read(self, indices: list[int]) -> Iterator[tuple[int, Pixels]]:
         """The frames at these rising indices, each with its index."""
@@ -54,6 +56,7 @@ def _check_count(path: Path, found: int, stated: int) -> tuple[str, ...]:
 
 class _PlainFrames:
     stamps_s: NDArray[np.float64] | None = None
+    is_sound: NDArray[np.bool_] | None = None
 
     def __init__(self, element: PixelElement, header: Dataset, count: int) -> None:
         self._element, self._header, self._colours = element, header, Colours(header)
@@ -66,8 +69,10 @@ class _PlainFrames:
         is_padded = 0 <= element.length - count * self._frame_bytes <= _MOST_PADDING_BYTES
         self.count = count if is_padded else element.length // self._frame_bytes
         self.problems = _check_count(element.path, self.count, count)
-        if element.length - self.count * self._frame_bytes > _MOST_PADDING_BYTES:
-            raise InputError(element.path, f"is damaged: its pixels are not frames of {header.Columns}x{header.Rows}")
+        # Several times the stated number of frames is what a wrong width or height looks like.
+        if element.length - self.count * self._frame_bytes > _MOST_PADDING_BYTES or self.count >= 2 * count > 2:
+            size = f"{header.Columns}x{header.Rows}"
+            raise InputError(element.path, f"is damaged: its pixels are not {count} frames of {size}")
 
     def read(self, indices: list[int]) -> Iterator[tuple[int, Pixels]]:
         order = self._element.byte_order
@@ -87,6 +92,7 @@ class _PlainFrames:
 
 class _CompressedFrames:
     stamps_s: NDArray[np.float64] | None = None
+    is_sound: NDArray[np.bool_] | None = None
 
     def __init__(self, element: PixelElement, header: Dataset, count: int, syntax: uid.UID) -> None:
         self._element, self._header, self._syntax, self._colours = element, header, syntax, Colours(header)
@@ -112,6 +118,7 @@ class _VideoFrames:
             size = f"{track.first.width}x{track.first.height}"
             raise InputError(element.path, f"is damaged: its video is {size}, not {header.Columns}x{header.Rows}")
         self.count, self.stamps_s, self.problems = track.count, track.stamps_s, track.problems
+        self.is_sound: NDArray[np.bool_] | None = track.is_sound
         if track.count != count:
             self.problems += (f"its video has {track.count} frames, though its header says {count}",)
 

@@ -68,8 +68,10 @@ class Raster:
         surplus = present - needed
         if self.encoding != "raw" or may_run_on or surplus <= _MOST_PADDING_BYTES:
             return []
-        if surplus % self.frame_bytes > _MOST_PADDING_BYTES:
-            raise InputError(self.source, f"is damaged: its pixels are not frames of {self.width}x{self.height}")
+        # A crash leaves a frame or so that the header does not count yet. A wrong width or height leaves many.
+        if surplus % self.frame_bytes > _MOST_PADDING_BYTES or surplus >= needed:
+            size = f"{self.width}x{self.height}"
+            raise InputError(self.source, f"is damaged: its pixels are not {self.count} frames of {size}")
         return [f"holds {present // self.frame_bytes} frames, though its header says {self.count}: the rest are unread"]
 
     def read(self, indices: Sequence[int]) -> Iterator[Pixels]:

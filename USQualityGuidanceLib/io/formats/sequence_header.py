@@ -188,7 +188,11 @@ def _placed(raster: Raster, data_file: str | None, header_end: int, skip: int) -
             raise InputError(path, "keeps each frame in a file of its own, which is not supported")
         # A header may name only files in or below its own folder. Any other path is from another computer.
         named = PureWindowsPath(data_file)
-        path = path.parent.joinpath(*([named.name] if named.anchor or ".." in named.parts else named.parts))
+        parts = [named.name] if named.anchor or ".." in named.parts else named.parts
+        # A name in another encoding cannot be read back, but writers name the pixel file after its header.
+        is_garbled = "\N{REPLACEMENT CHARACTER}" in data_file
+        stem = path.name if path.suffix.lower() == ".mha" else path.stem
+        path = path.with_name(stem + named.suffix) if is_garbled else path.parent.joinpath(*parts)
         header_end = 0
     offset = header_end + max(skip, 0)
     if skip == -1 and raster.encoding == "raw" and path.is_file():

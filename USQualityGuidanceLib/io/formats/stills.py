@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.layout import Stated, stated_aspect
+from USQualityGuidanceLib.io.formats.jpeg import has_hole
 from USQualityGuidanceLib.io.pixels import Pixels, Window, check_size, frame_of, window_of
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
@@ -49,6 +50,8 @@ class StillRecording(Recording):
 
     def _pages(self, indices: list[int]) -> Iterator[Pixels]:
         with self._opened() as image:
+            if image.format in ("JPEG", "MPO") and has_hole(self._path.read_bytes()):
+                raise InputError(self._path, "is damaged: part of it is zeroed")
             for index in indices:
                 image.seek(index)
                 check_size(self._path, *image.size, 1)

@@ -32,7 +32,7 @@ class VideoRecording(Recording):
         if self._quarter_turns % 2:
             width, height, aspect = height, width, 1 / aspect
         self._stated = Stated(pixel_aspect=aspect)
-        self._timeline = make_timeline(track.count, track.stamps_s, fps)
+        self._timeline = make_timeline(track.count, track.stamps_s, fps, track.is_sound)
         self.info = RecordingInfo(
             str(path),
             len(self._timeline.indices),

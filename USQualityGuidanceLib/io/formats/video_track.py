@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.layout import stated_aspect
+from USQualityGuidanceLib.io.formats.video_damage import PacketList
 from USQualityGuidanceLib.io.pixels import MAX_SIDE, check_size
 
 # FFmpeg goes by content, and a playlist under a video's name would make it open other files or the network.
 _CONTAINERS = "mov,avi,matroska,mpeg,mpegts,asf,ogg,flv,gif,dv,mxf"
 _BARE_STREAMS = ("mpegvideo", "h264", "hevc")
-_SLACK_S = 0.25
+_MOST_REORDERED = 4
 
 
 class VideoTrack:
@@ -28,6 +29,8 @@ class VideoTrack:
 
     count: int
     stamps_s: NDArray[np.float64] | None
+    is_sound: NDArray[np.bool_]
+    """For each frame. It is False where the container shows damage."""
     problems: tuple[str, ...] = ()
 
     def __init__(self, path: Path, threads: int = 0, embedded: Callable[[], BinaryIO] | None = None) -> None:
@@ -35,9 +38,9 @@ class VideoTrack:
         with self._opened(threads=1) as (container, stream):
             self._list_packets(container, stream)
         with self._opened(threads=1) as (container, stream):
-            first = next(container.decode(stream), None)
+            first = next(self._decoded(container, stream), None)
             self.pixel_aspect = stated_aspect(float(stream.sample_aspect_ratio or 1), 1)
-        if first is None or not self.count:
+        if first is None or not self.is_sound.any():
             raise InputError(path, "is truncated or damaged: no frame of it can be decoded")
         self.first: av.VideoFrame = first
         check_size(path, first.width, first.height, self.count)
@@ -49,6 +52,8 @@ class VideoTrack:
         wanted, found = set(indices), 0
         for index, picture in self._pictures(indices[0]):
             if index in wanted:
+                if picture.is_corrupt:
+                    raise InputError(self._path, f"is damaged: frame {index} cannot be decoded")
                 found += 1
                 yield index, picture
             if index >= indices[-1]:
@@ -66,7 +71,7 @@ class VideoTrack:
                     yield from pictures
                     return
         with self._opened(self._threads) as (container, stream):
-            yield from self._numbered(container.decode(stream))
+            yield from self._numbered(self._decoded(container, stream))
 
     def _after_seeking(
         self, container: InputContainer, stream: av.VideoStream, first: int
@@ -75,7 +80,16 @@ class VideoTrack:
             container.seek(self._pts[first], stream=stream)
         except av.FFmpegError:
             return
-        yield from self._numbered(container.decode(stream))
+        yield from self._numbered(self._decoded(container, stream))
+
+    def _decoded(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        """Reads on past the damage that is known."""
+        for packet in container.demux(stream):
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                if self.is_sound.all():
+                    raise
 
     def _numbered(self, pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[int, av.VideoFrame]]:
         previous = -1
@@ -86,38 +100,31 @@ class VideoTrack:
                 yield index, picture
 
     def _list_packets(self, container: InputContainer, stream: av.VideoStream) -> None:
-        is_avi = container.format.name == "avi"
-        stamps, packets, damaged, end = [], 0, False, 0
-        for packet in container.demux(stream):
-            if packet.size:
-                packets += 1
-                damaged = packet.is_corrupt
-                # AVI stores the order of decoding alone, and FFmpeg's guess at the order of display can be wrong.
-                stamp = packet.dts if is_avi else packet.pts
-                end = max(end, (stamp or 0) + (packet.duration or 0))
-                if not packet.is_discard:
-                    stamps.append(stamp)
-        tick_s = float(stream.time_base or 0)
-        if is_avi:
-            short = (stream.frames - end) * tick_s > _SLACK_S and stream.frames < 1 << 30
-        elif "matroska" in container.format.name and len(container.streams) == 1:
-            short = (container.duration or 0) / av.time_base - end * tick_s > _SLACK_S
-        else:
-            short = "mov" in container.format.name and packets < len(stream.index_entries)
-        if damaged or short:
-            raise InputError(self._path, f"is truncated: it ends after {packets} frames, before its header says")
+        packets = PacketList(container, stream)
+        with self._embedded() if self._embedded else self._path.open("rb") as file:
+            is_cut, spoiled = packets.is_cut_short(file), packets.spoiled(file)
+        kind, codec = container.format.name, stream.codec_context
+        if is_cut and (kind == "avi" or "mov" in kind or ("matroska" in kind and len(container.streams) == 1)):
+            raise InputError(self._path, f"is truncated or damaged: it has {len(spoiled)} frames, fewer than it states")
+        stamps = [packet.stamp for packet in packets.facts if packet.is_shown]
+        spoiled = spoiled[[packet.is_shown for packet in packets.facts]]
         known = [stamp for stamp in stamps if stamp is not None]
-        self._pts = sorted(known)
-        by_pts = len(set(known)) == len(stamps) and not (is_avi and stream.codec_context.has_b_frames)
-        by_pts = by_pts and not (is_avi and stream.codec_context.name in ("h264", "hevc"))
-        self._index_of_pts: dict[int | None, int] | None = (
-            {pts: index for index, pts in enumerate(self._pts)} if by_pts else None
-        )
-        self.count = len(stamps)
-        if container.format.name in _BARE_STREAMS:  # FFmpeg makes up a rate for these.
-            self.stamps_s = self._index_of_pts = None
+        self.count, self._pts = len(stamps), sorted(known)
+        is_reordered_avi = kind == "avi" and (codec.has_b_frames or codec.name in ("h264", "hevc"))
+        by_pts = len(set(known)) == len(stamps) and not is_reordered_avi and kind not in _BARE_STREAMS
+        self._index_of_pts: dict[int | None, int] | None = None
+        if by_pts:
+            self._index_of_pts = {pts: index for index, pts in enumerate(self._pts)}
+        elif spoiled[:-1].any():  # Pictures are then numbered by counting them.
+            spoiled[max(int(spoiled.argmax()) - _MOST_REORDERED, 0) :] = True
+        if is_cut:
+            spoiled[-1 if by_pts else -_MOST_REORDERED :] = True
+            self.problems = (f"is cut short: it ends within frame {max(self.count - 1, 0)}",)
+        self.is_sound = ~(spoiled[np.argsort(known)] if by_pts else spoiled)
+        if kind in _BARE_STREAMS:  # FFmpeg makes up a rate for these.
+            self.stamps_s = None
         elif len(known) == len(stamps):
-            self.stamps_s = np.array(self._pts) * tick_s
+            self.stamps_s = np.array(self._pts) * float(stream.time_base or 0)
         else:
             self.stamps_s = np.arange(len(stamps)) / float(stream.guessed_rate or np.nan)
 
