@@ -71,7 +71,7 @@ def command(name, inputs, out):
         "demo": ["demo", "--no-views"],
         "train reconstruction": ["train", "quality", *good, "--method=reconstruction", "--steps=1", *small],
         "train roi": ["train", "roi", inputs / "outlined", "--steps=1"],
-        "train guidance": ["train", "guidance", scan, "--steps=1"],
+        "train guidance": ["train", "guidance", scan, inputs / "queries.mha", "--steps=1"],
         "evaluate quality": ["evaluate", "quality", "--model", model, "--good", *good[:2], "--bad", scans / "3/c.jpg"],
         "evaluate guidance": ["evaluate", "guidance", scan, "--queries", inputs / "queries.mha", "--count=5"],
     }[name]

@@ -154,8 +154,8 @@ class Output:
         for label, digest in self._origin.items():
             if earlier.origin.get(label) != digest:
                 return f"made from other input (what differs: {label})"
-        for name, digest in earlier.files.items():
-            if digest and (self.folder / name).is_file() and content_hash(self.folder / name) != digest:
+        for name, written in earlier.files.items():
+            if written and (self.folder / name).is_file() and content_hash(self.folder / name) != written:
                 return f"whose {name} has been edited"
         return None
 

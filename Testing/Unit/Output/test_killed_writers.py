@@ -60,10 +60,10 @@ def test_each_writer_killed_at_random_moments_leaves_the_old_result_or_the_new(t
     killer = [sys.executable, "-P", Path(writers.__file__).with_name("killer.py"), *imports]
     done = subprocess.run(killer, input=json.dumps(trials), capture_output=True, text=True, check=True)
     statuses = list(map(int, done.stdout.split()))
-    assert set(statuses) <= {0, -signal.SIGKILL}, done.stderr
     outcomes = []
     for (words, folder, _, _), old, status in zip(trials, before, statuses, strict=True):
         staging.Staging(Path(folder), "-scan.mha" if words[0] == "simulate" else "").settle()
+        assert status in (0, -signal.SIGKILL), (words, done.stderr[-2000:])
         is_old = results(Path(folder)) == old
         assert is_old or is_whole_new_result(Path(folder)), words
         assert not (is_old and status == 0), words
