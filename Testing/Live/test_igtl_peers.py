@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyigtl
 import pytest
+from support.streams import EXAMPLES, build_example
 
 from USQualityGuidanceLib.core.geometry import rotation_about
 from USQualityGuidanceLib.io.igtl.address import LOOPBACK
@@ -24,8 +25,6 @@ from USQualityGuidanceLib.io.igtl.content import (
 from USQualityGuidanceLib.io.igtl.framing import Message
 from USQualityGuidanceLib.io.igtl.server import IgtlServer
 
-EXAMPLES = Path("/usr/share/doc/openigtlink-examples/examples")
-HEADERS = Path("/usr/include/openigtlink")
 PIXELS = np.arange(24, dtype=np.uint8).reshape(4, 6)
 POSE = rotation_about([1, 2, 3], 40, [10, -20, 30])
 MESSAGES = [
@@ -74,17 +73,8 @@ def test_the_client_of_pyigtl_reads_our_server():
     assert text.string == "90 mm"
 
 
-def build(example, folder):
-    if not (EXAMPLES.is_dir() and HEADERS.is_dir() and shutil.which("g++")):
-        pytest.skip("needs g++ and Debian's libopenigtlink-dev and openigtlink-examples")
-    program = folder / Path(example).name
-    source = EXAMPLES / f"{example}.cxx"
-    subprocess.run(["g++", "-w", f"-I{HEADERS}", source, "-o", program, "-lOpenIGTLink", "-lpthread"], check=True)
-    return str(program)
-
-
 def test_the_cpp_example_client_reads_our_server(tmp_path):
-    program, log = build("Receiver/ReceiveClient", tmp_path), tmp_path / "log"
+    program, log = build_example("Receiver/ReceiveClient", tmp_path), tmp_path / "log"
     with IgtlServer(0) as server, log.open("w") as output:
         client = subprocess.Popen([program, LOOPBACK, str(server.port)], stdout=output, stderr=output)
         try:
@@ -111,7 +101,9 @@ def test_our_client_reads_the_cpp_example_servers(tmp_path):
         "String/StringServer": ["10"],
         "Status/StatusServer": [],
     }
-    commands = [[build(name, tmp_path), str(20000 + at), *rest] for at, (name, rest) in enumerate(servers.items())]
+    commands = [
+        [build_example(name, tmp_path), str(20000 + at), *rest] for at, (name, rest) in enumerate(servers.items())
+    ]
     script = Path(__file__).with_name("example_in_namespace.py")
     output = subprocess.check_output([*isolated, sys.executable, script, json.dumps(commands)], timeout=200)
     seen = json.loads(output)

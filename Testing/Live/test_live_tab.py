@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from support.streams import (
     REFERENCE_TO_TRACKER,
     Frames,
     Peer,
+    free_port,
     image_to_reference,
     plus_frame,
     probe_to_tracker,
@@ -25,6 +27,8 @@ from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.results import ClipScore, GazeMap, PoseEstimate
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient
 from USQualityGuidanceLib.io.igtl.content import image_message
 from USQualityGuidanceLib.io.live_summary import read_summary
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
@@ -77,9 +81,13 @@ def test_a_scan_is_checked_guided_examined_recorded_and_debriefed(tab, port, wai
     wait_until(lambda: "TRANSFORM ProbeToReference" in tab.preflight.text())
     assert "Pose: ImageToReference" in tab.preflight.text()
 
+    tab.source.serve.click()
+    tab.source.serve_port.setValue(results_port := free_port())
     session = start(tab)
     view = session.view
     wait_until(lambda: view.headline.text.startswith("Quality") and view.guidance.directions_label.text)
+    with closing(IgtlClient(LOOPBACK, results_port)) as client:
+        wait_until(lambda: "ImageToModel" in [getattr(item, "device", "") for item in client.receive(0.01)])
     assert "s ago" in view.verdict.text
     assert tab.workspace.display.simulated_label.text == "SIMULATED"
     wait_until(lambda: tab.workspace.display.gaze_label.text and view.guidance.is_shown("tracked probe"))

@@ -1,11 +1,15 @@
 """Real OpenIGTLink senders on loopback ports that the test itself opens."""
 
+import shutil
 import socket
+import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 from USQualityGuidanceLib.core.geometry import rotation_about
 from USQualityGuidanceLib.io.igtl.address import LOOPBACK
@@ -13,6 +17,8 @@ from USQualityGuidanceLib.io.igtl.content import image_message, transform_messag
 from USQualityGuidanceLib.io.igtl.framing import pack
 from USQualityGuidanceLib.io.recording import Recording
 
+EXAMPLES = Path("/usr/share/doc/openigtlink-examples/examples")
+_HEADERS = Path("/usr/include/openigtlink")
 PATIENCE_S = 120
 EPOCH_S = 1_700_000_000
 IMAGE_TO_PROBE = rotation_about([0, 0, 1], 90, [5, 0, 0]) @ np.diag([0.3, 0.3, 0.3, 1])
@@ -24,6 +30,21 @@ def until(condition, step=lambda: time.sleep(0.01)):
     while not condition():
         assert time.monotonic() < end_s, "the condition never came true"
         step()
+
+
+def free_port():
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def build_example(example, folder):
+    """One of the programs that come with the C++ OpenIGTLink library."""
+    if not (EXAMPLES.is_dir() and _HEADERS.is_dir() and shutil.which("g++")):
+        pytest.skip("needs g++ and Debian's libopenigtlink-dev and openigtlink-examples")
+    program = folder / Path(example).name
+    source = EXAMPLES / f"{example}.cxx"
+    subprocess.run(["g++", "-w", f"-I{_HEADERS}", source, "-o", program, "-lOpenIGTLink", "-lpthread"], check=True)
+    return str(program)
 
 
 def stamp(index):

@@ -33,6 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--image", metavar="NAME", help="the image device to use, of several (default: the first)")
     add_crop_and_flip(parser)
     add("--frames", action="store_true", help="put the best clip's frames in the debrief; they can carry names")
+    add("--serve", type=int, metavar="PORT", help="send pose, quality and directions over OpenIGTLink on this port")
+    add(
+        "--serve-host",
+        default=LOOPBACK,
+        metavar="ADDRESS",
+        help="the address to serve on; 0.0.0.0 is open to the whole network (default: this machine alone)",
+    )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--check", action="store_true", help="only list the devices and the transform chain")
     instead.add_argument("--debrief", action="store_true", help="only write the debrief of the run in DIR again")
@@ -78,7 +85,8 @@ def run(args: argparse.Namespace) -> int:
     if args.debrief:
         print(debrief(args.out, frames=args.frames))
         return 0
-    options = {name: getattr(args, name) for name in ("duration_s", "model", "landmarks", "target", "frames")}
+    names = ("duration_s", "model", "landmarks", "target", "frames", "serve", "serve_host")
+    options = {name: getattr(args, name) for name in names}
     with interruption() as stop, tqdm(bar_format="{elapsed} {desc}", leave=False, disable=None) as bar:
         summary = live(args.out, on_event=_Reporter(bar), stop=stop, **link, **options)
     if not summary.frames_received:

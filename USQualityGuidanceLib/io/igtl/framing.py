@@ -64,7 +64,7 @@ def pack(message: Message, version: int = 1) -> bytes:
         )
         values = b"".join(key + value for key, value in pairs)
         body = b"".join([_EXTENDED_HEADER.pack(_EXTENDED_HEADER.size, len(index), len(values), 0), body, index, values])
-    seconds, fraction = divmod(round(message.timestamp_s * 2**32), 2**32)
+    seconds, fraction = divmod(round(message.timestamp_s * 2**32) % 2**64, 2**32)
     return _HEADER.pack(version, message.kind.encode(), name, seconds, fraction, len(body), crc64.ecma_182(body)) + body
 
 

@@ -16,7 +16,7 @@ KEEP_ALIVE_S = 0.25
 GREETING_S = 0.2
 """How long a new client has to ask for header version 2 before it is sent anything."""
 MAX_BACKLOG_BYTES = 128 * 2**20
-"""A client that falls this far behind is disconnected."""
+MAX_CLIENTS = 32
 
 
 @dataclass(eq=False)
@@ -31,18 +31,19 @@ class _Client:
 class IgtlServer:
     """Has no thread of its own: `serve` does the waiting. A slow client never holds up another."""
 
-    def __init__(self, port: int, host: str = LOOPBACK) -> None:
-        """Port 0 picks a free one."""
+    def __init__(self, port: int, host: str = LOOPBACK, most_backlog_bytes: int = MAX_BACKLOG_BYTES) -> None:
+        """Port 0 picks a free one. A client that falls `most_backlog_bytes` behind is disconnected."""
         check_port(port, lowest=0)
         try:
             self._listener = socket.create_server((host, port))
-        except OSError as error:
-            raise UsqgError(f"cannot serve on {host}:{port}: {error.strerror}") from error
+        except (OSError, TypeError) as error:
+            raise UsqgError(f"cannot serve on {host}:{port}: {getattr(error, 'strerror', error)}") from error
         self._listener.setblocking(False)
         self.port: int = self._listener.getsockname()[1]
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
         self._clients: list[_Client] = []
+        self._most_backlog_bytes = most_backlog_bytes
         self._last_sent_s = 0.0
         self.audience = 0
         """Rises whenever the last client leaves."""
@@ -69,7 +70,7 @@ class IgtlServer:
             if client.version not in packed:
                 packed[client.version] = b"".join(pack(message, client.version) for message in messages)
             client.unsent += packed[client.version]
-            if len(client.unsent) > MAX_BACKLOG_BYTES:
+            if len(client.unsent) > self._most_backlog_bytes:
                 self._drop(client)
             else:
                 self._write(client)
@@ -106,7 +107,10 @@ class IgtlServer:
             link, _ = self._listener.accept()
             link.setblocking(False)
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        except (BlockingIOError, ConnectionError):
+        except OSError:  # The client has gone already.
+            return
+        if len(self._clients) >= MAX_CLIENTS:
+            link.close()
             return
         self._clients.append(_Client(link, time.perf_counter() + GREETING_S))
         self._selector.register(link, selectors.EVENT_READ, self._clients[-1])

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from USQualityGuidanceLib import __version__
@@ -75,6 +76,9 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
     context.progress(0.0, "Loading the models")
     with ExitStack() as stack:
         frames = None
+        if request.way is Way.SERVER:
+            live.check_ports(request.host, request.port, request.serve)
+        emit = stack.enter_context(live.serving(request.serve, request.serve_host, partial(_emit, context)))
         if request.way is Way.REHEARSAL:
             request, frames = stack.enter_context(_rehearsal(context, request, Path(out).parent))
         intake = _intake(stack.enter_context(_source(request, panel)), request)
@@ -86,7 +90,7 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
         context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target or ""))
 
         def tell(event: LiveEvent) -> None:
-            context.emit_latest(type(event).__name__, event)
+            emit(event)
             if isinstance(event, LiveStatus) and event.state is LinkState.SILENT and event.frames_received == frames:
                 ended.set()
 
@@ -106,6 +110,10 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
 
 def debrief(context: JobContext, folder: str, frames: bool) -> Path:
     return write_debrief(folder, frames=frames)
+
+
+def _emit(context: JobContext, event: LiveEvent) -> None:
+    context.emit_latest(type(event).__name__, event)
 
 
 def _intake(source: Source, request: LiveRequest) -> Intake:

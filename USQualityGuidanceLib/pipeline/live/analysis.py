@@ -81,7 +81,7 @@ class LiveQuality:
         index = (clip.last_frame or 0) + self._recent[-1].part.first_frame
         last = min(self._recent, key=lambda recorded: abs(recorded.live.frame.index - index)).live
         time_s = last.frame.time_s or 0.0
-        self._outlets.tell(LiveClip(clip, last.frame.pixels.shape, last.arrived_s))
+        self._outlets.tell(LiveClip(clip, last.frame.pixels.shape, last.arrived_s, last.timestamp_s))
         self._outlets.recorder.add_clip(clip)
         self.clips += 1
         if clip.flagged is False and self.time_to_plane_s is None:
@@ -114,7 +114,7 @@ class LiveGuidance:
             self._locator.restart()
         pose = self._locator.push(frame)
         directions = None if target is None else directions_to(target, pose, shape)
-        self._outlets.tell(LivePose(pose, shape, live.arrived_s, directions))
+        self._outlets.tell(LivePose(pose, shape, live.arrived_s, directions, live.timestamp_s))
         self._outlets.latencies.add(time.perf_counter() - live.arrived_s)
         self._outlets.recorder.add_pose(pose, live.simulated)
         if pose.state is State.OK and pose.image_to_model is not None:

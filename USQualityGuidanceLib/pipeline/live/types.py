@@ -151,6 +151,8 @@ class LivePose:
     shape: tuple[int, ...]
     arrived_s: float
     directions: "Directions | None" = None
+    timestamp_s: float = 0.0
+    """The frame's, on the sender's clock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +161,8 @@ class LiveClip:
     shape: tuple[int, ...]
     arrived_s: float
     """That of the clip's last frame."""
+    timestamp_s: float = 0.0
+    """Likewise, on the sender's clock."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +202,9 @@ class LiveRequest:
     frames: bool = False
     crop: str | None = None
     flip: str | None = None
+    serve: int | None = None
+    """The port on which to send the results."""
+    serve_host: str = LOOPBACK
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from USQualityGuidanceLib.core.layout import Box, Stated, checked_flip
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
-from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK, RESULTS_PORT
 from USQualityGuidanceLib.io.igtl.client import IgtlClient
 from USQualityGuidanceLib.io.live_summary import LiveSummary
 from USQualityGuidanceLib.io.overruled import Crop
@@ -25,6 +25,7 @@ from USQualityGuidanceLib.pipeline.live.debrief import debrief
 from USQualityGuidanceLib.pipeline.live.intake import Intake, Source
 from USQualityGuidanceLib.pipeline.live.record import check_folder
 from USQualityGuidanceLib.pipeline.live.run import PATIENCE_S, LiveRun
+from USQualityGuidanceLib.pipeline.live.serving import ResultServer
 from USQualityGuidanceLib.pipeline.live.types import LiveEvent, Preflight, Steering
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
@@ -53,6 +54,26 @@ def open_models(model: AnyPath | QualityModel, landmarks: AnyPath | Locator) -> 
     locator.push(noise)
     locator.reset()
     return model, locator
+
+
+def check_ports(host: str, port: int, serve: int | None) -> None:
+    if serve == port and host.lower() in (LOOPBACK, "localhost"):
+        raise UsageError(f"the images come from port {port}, so the results need another, such as {RESULTS_PORT}")
+
+
+@contextmanager
+def serving(port: int | None, host: str, tell: Callable[[LiveEvent], None]) -> Iterator[Callable[[LiveEvent], None]]:
+    """Gives a listener that passes each event to `tell` and, if there is a `port`, to its clients."""
+    if port is None:
+        yield tell
+        return
+    with ResultServer(port, host) as server:
+
+        def tell_both(event: LiveEvent) -> None:
+            server.tell(event)
+            tell(event)
+
+        yield tell_both
 
 
 def listen(intake: Intake, duration_s: float, stop: Callable[[], bool] = lambda: False) -> Preflight:
@@ -91,6 +112,8 @@ def live(
     crop: Crop | None = None,
     flip: str | None = None,
     frames: bool = False,
+    serve: int | None = None,
+    serve_host: str = LOOPBACK,
     on_event: Callable[[LiveEvent], None] = lambda event: None,
     stop: Callable[[], bool] = lambda: False,
     patience_s: float = PATIENCE_S,
@@ -99,17 +122,18 @@ def live(
 
     `target` is by default the set's plane that is named like the model. `frames` puts the best clip's pictures in the
     debrief. `crop` and `flip` overrule where the ultrasound is found, and which way up. `on_event` is called from
-    several threads, and must not wait.
+    several threads, and must not wait. `serve` is a port on which to send the results over OpenIGTLink.
     """
     if duration_s is not None and not duration_s > 0:
         raise UsageError(f"the duration must be more than 0 s, not {duration_s:g}")
-    with closing(IgtlClient(host, port)) as client:
+    check_ports(host, port, serve)
+    with closing(IgtlClient(host, port)) as client, serving(serve, serve_host, on_event) as tell:
         check_folder(Path(out))
         intake = open_intake(client, config, image, crop, flip)
         model, locator = open_models(model, landmarks)
         if target is None:
             target = next((plane for plane in (model.name, *model.planes) if plane in locator.landmarks.targets), None)
-        run = LiveRun(intake, out, model, locator, Steering(target), on_event, patience_s)
+        run = LiveRun(intake, out, model, locator, Steering(target), tell, patience_s)
         end_s = time.perf_counter() + (duration_s or math.inf)
         try:
             return run.run(lambda: stop() or time.perf_counter() >= end_s)

@@ -1,9 +1,11 @@
 """Where the stream comes from, and where it is recorded."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.io.igtl.address import EVERY_ADDRESS, RESULTS_PORT
 from USQualityGuidanceLib.pipeline.live.types import LiveRequest, Way
 from USQualityGuidanceLib.scene.live_nodes import followable_volumes
 from USQualityGuidanceLib.ui.common.qt import connect, get, qt
@@ -26,6 +28,11 @@ class LiveSource:
         self.runs = PathField("The folder for recordings", "folder")
         self.frames = check_box("Put the best clip's frames in the debrief")
         self.frames.setToolTip("Frames can carry burned-in names")
+        self.serve, self.serve_port = check_box("Send the results over OpenIGTLink, on port"), qt.QSpinBox()
+        self.serve.setToolTip("ImageToModel, Quality and Directions, for OpenIGTLinkIF or any other client")
+        self.serve_port.setRange(1, 65535)
+        self.serve_others = check_box("To other computers too")
+        self.serve_others.setToolTip("OpenIGTLink has no password: anyone on the network can then read the results")
         self._server = form(("Server", row(self.host, self.port)), ("Image", self.image))
         self._nodes = form(("Image", self.volumes))
         self._volume_ids: list[str] = []
@@ -35,8 +42,11 @@ class LiveSource:
             self._nodes,
             form(("Calibration", self.config.widget), ("Record in", self.runs.widget)),
             self.frames,
+            row(self.serve, self.serve_port, None),
+            self.serve_others,
         )
         connect(self.way.currentIndexChanged, self.refresh)
+        connect(self.serve.toggled, self.refresh)
         self._fill({})
 
     @property
@@ -49,6 +59,8 @@ class LiveSource:
         nodes = self._way is Way.NODES
         self._server.setVisible(not nodes)
         self._nodes.setVisible(nodes)
+        self.serve_port.setEnabled(self.serve.isChecked())
+        self.serve_others.setVisible(self.serve.isChecked())
         volumes = followable_volumes(self._workspace.stage.scene) if nodes else []
         if [volume.GetID() for volume in volumes] != self._volume_ids:
             chosen = self.volume
@@ -70,9 +82,17 @@ class LiveSource:
         image = get(self.image, "text").strip() if way is Way.SERVER else ""
         port = int(get(self.port, "value"))
         kept = {"way": way.value, "host": host, "port": port, "config": config, "runs": str(self.runs.path or "")}
-        workspace.settings.set("live", kept | {"image": image})
+        workspace.settings.set("live", kept | {"image": image, "serve_port": int(get(self.serve_port, "value"))})
         landmarks = workspace.settings.get("landmarks") or LiveRequest.landmarks
-        return LiveRequest(way, host, port, workspace.model, landmarks, config, image or None, self.frames.isChecked())
+        frames = self.frames.isChecked()
+        return self.served(LiveRequest(way, host, port, workspace.model, landmarks, config, image or None, frames))
+
+    def served(self, request: LiveRequest) -> LiveRequest:
+        """With the port for its results, if one is asked for. A scene that is loaded never opens one by itself."""
+        if not self.serve.isChecked():
+            return request
+        host = EVERY_ADDRESS if self.serve_others.isChecked() else request.serve_host
+        return replace(request, serve=int(get(self.serve_port, "value")), serve_host=host)
 
     def folder(self) -> Path:
         if self.runs.path is None:
@@ -92,6 +112,7 @@ class LiveSource:
         self.way.setCurrentIndex(int(kept.get("way") == Way.NODES.value))
         self.host.setText(kept.get("host") or LiveRequest.host)
         self.port.setValue(kept.get("port") or LiveRequest.port)
+        self.serve_port.setValue(kept.get("serve_port") or RESULTS_PORT)
         self.image.setText(kept.get("image") or "")
         self.config.set(kept.get("config"))
         self.runs.set(kept.get("runs") or Path.home() / "USQualityGuidance")

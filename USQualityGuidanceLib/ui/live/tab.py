@@ -96,7 +96,7 @@ class LiveTab(Tab):
         self._attempt(lambda: self._run(self.source.request(), self.workspace.settings.get("target")))
 
     def _rehearse(self) -> None:
-        self._attempt(partial(self._run, LiveRequest(Way.REHEARSAL), "transventricular"))
+        self._attempt(partial(self._run, self.source.served(LiveRequest(Way.REHEARSAL)), "transventricular"))
 
     def _check(self) -> None:
         self._attempt(lambda: self.session.check(self.source.request(), self.source.volume))
