@@ -19,6 +19,8 @@ TASK = "quality backbone"
 SHIPPED = "backbone"
 NETWORK_FILE = "backbone.onnx"
 SCORING_FILES = (ROI_FILE, NETWORK_FILE, "pretraining.safetensors")
+_FIRST_SHIPPED_FINDER = "6d9f009d9d5004b093267b0fd7efce8547872ef887145d616f163d32b40447e2"
+"""The hash of release 0.1.0's. Any other in a bundle of that release is the user's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,12 @@ class _WithOwnRoi(Bundle):
 
 def with_roi(roi: AnyPath) -> "Backbone":
     """The shipped backbone, on the regions that a bundle from `usqg train roi` finds."""
+    return _shipped_with_finder_of(open_bundle(roi, ROI_TASK))
+
+
+def _shipped_with_finder_of(other: Bundle) -> "Backbone":
     shipped = open_bundle(SHIPPED, TASK)
-    return Backbone(_WithOwnRoi(shipped.folder, shipped.metadata, open_bundle(roi, ROI_TASK)))
+    return Backbone(_WithOwnRoi(shipped.folder, shipped.metadata, other))
 
 
 @cache
@@ -92,6 +98,14 @@ class Backbone:
             )
             for row, step in enumerate(steps)
         ]
+
+    def renewed(self) -> "Backbone":
+        """What to fit a successor with: these networks, or the shipped ones in place of release 0.1.0's."""
+        if self.names_views:
+            return self
+        if self.digest.startswith(_FIRST_SHIPPED_FINDER):
+            return shipped_backbone()
+        return _shipped_with_finder_of(self.bundle)
 
     def was_pretrained_on(self, content_hash: str) -> bool:
         return bytes.fromhex(content_hash) in self._pretraining

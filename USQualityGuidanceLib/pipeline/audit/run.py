@@ -11,7 +11,6 @@ from USQualityGuidanceLib.core.errors import InputError, UsageError
 from USQualityGuidanceLib.core.layout import Box, Flip, checked_flip
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import AUDIT
-from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
@@ -106,8 +105,7 @@ class _Run:
         flip: Flip | None,
     ) -> None:
         self._entries, self._model, self._journal, self._progress = entries, model, journal, progress
-        is_shipped = model.bundle.folder.parent == resource_path("Models").resolve()
-        self._location = model.name if is_shipped else str(model.bundle.folder)
+        self._location = model.location
         self._jobs = [
             Job(
                 os.path.abspath(entry.row.path),

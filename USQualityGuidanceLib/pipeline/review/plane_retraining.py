@@ -97,8 +97,9 @@ def retrain_plane(
         [rated.example(key) for key in accepted if rated.subject(key) not in held_out],
         out,
         false_flag_rate=false_flag_rate,
-        backbone=old.backbone if isinstance(old, MemoryModel) else None,
-        metadata={"plane": plane} if plane else None,
+        backbone=old.backbone.renewed() if isinstance(old, MemoryModel) else None,
+        plane=plane or None,
+        keep_strays=True,  # A rater has accepted each of them.
         progress=lambda fraction, message: progress(0.6 * fraction, message),
     )
     new = QualityModel.load(fit.bundle)
