@@ -37,15 +37,19 @@ def audited_still(text, source, exam, model="auto", **fields):
     return AuditedFile(source, source, exam=exam, captures=captures, median_quality=score.quality, **counts, **fields)
 
 
-def audit_of_stills(folder, exams, labels=None, planes=STANDARD_PLANES, model="auto", frames=False):
-    """Writes `folder/audit`, and in `folder/scans` a picture of noise for each of an exam's `still_score` texts."""
+def audit_of_stills(folder, exams, labels=None, planes=STANDARD_PLANES, model="auto", frames=False, draw=None):
+    """Writes `folder/audit`, and in `folder/scans` a picture for each of an exam's `still_score` texts.
+
+    The pictures are noise, or `draw(text, seed)`.
+    """
     random, out, files, scores = np.random.default_rng(0), folder / "audit", [], []
     report = Report(out, with_frames=frames)
     for exam, stills in exams.items():
         (folder / "scans" / exam).mkdir(parents=True, exist_ok=True)
         for number, text in enumerate(stills):
             path = folder / "scans" / exam / f"{number}.png"
-            Image.fromarray(random.integers(0, 256, (24, 32), np.uint8)).save(path)
+            pixels = draw(text, len(files)) if draw else random.integers(0, 256, (24, 32), np.uint8)
+            Image.fromarray(pixels).save(path)
             own = (labels or {}).get(exam, {})
             files.append(audited_still(text, str(path), exam, model, content_hash=content_hash(path), **own))
             scores.append(still_score(text, str(path), model))

@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
+from support.exams import audit_of_stills
+from support.panel_scans import head
 from support.reviews import rate, review_of, write_simulated_archive
 
 import USQualityGuidanceLib as usqg
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
+from USQualityGuidanceLib.io.protocol import read_protocol, write_protocol
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.review.actions import Verdict
 from USQualityGuidanceLib.review.comparison import HeldOutClip, Judgement, Outcome, compare, hold_out
@@ -86,3 +89,26 @@ def test_retraining_learns_from_accepted_clips_and_compares_on_subjects_that_nei
     assert done.comparison.auc_gain.value == pytest.approx(done.comparison.new.auc - done.comparison.old.auc)
     assert "simulated" in str(report)
     assert json.loads((report.model / "comparison.json").read_text())["subjects"] == 4
+
+
+def test_a_protocol_is_retrained_plane_by_plane_and_keeps_the_old_model_where_the_new_is_not_shown_good(tmp_path):
+    planes = ("transventricular", "transthalamic", "abdomen")
+    write_protocol(tmp_path / "ours.toml", {plane: plane for plane in planes})
+    # Only the first plane has rejected clips to compare on, and the last has too few clips to learn from.
+    stills = ["transventricular"] * 4 + ["transventricular!shadow"] + ["transthalamic"] * 4
+    exams = {f"exam{n}": stills + ["abdomen"] * (n < 2) for n in range(8)}
+
+    def draw(text, seed):
+        return head(seed, shadowed="!" in text)
+
+    audit = audit_of_stills(tmp_path, exams, planes=planes, model=str(tmp_path / "ours.toml"), draw=draw)
+    folder = usqg.review_queue(audit, sample=100)
+    rate(folder, "a", *(Verdict.REJECT if clip.segment.flagged else Verdict.ACCEPT for clip in folder.queue().clips))
+    report = usqg.review_retrain(audit)
+    outcomes = {plane: own.comparison.outcome for plane, own in report.planes.items()}
+    assert (outcomes["transventricular"].is_safe, outcomes["transthalamic"]) == (True, Outcome.UNKNOWN)
+    assert "at least 3 subjects" in report.skipped["abdomen"]
+    new = str(report.model / "transventricular")
+    assert read_protocol(report.model).models == {plane: plane for plane in planes} | {"transventricular": new}
+    assert QualityModel.load(report.model).model_of("transventricular").planes == ("transventricular",)
+    assert "uses the new model for transventricular, and the old for the rest" in str(report)
