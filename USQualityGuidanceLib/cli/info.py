@@ -5,9 +5,10 @@ import json
 from dataclasses import asdict
 
 from USQualityGuidanceLib.core.errors import UsageError
+from USQualityGuidanceLib.io.problems import ProblemKind, kind_of_problem
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.io.recording import RecordingInfo
-from USQualityGuidanceLib.pipeline.info import UNREADABLE, info
+from USQualityGuidanceLib.pipeline.info import info
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
             print(_describe(entry))
     if not entries:
         raise UsageError(f"no recordings in {', '.join(args.paths)}")
-    return int(any(problem.startswith(UNREADABLE) for entry in entries for problem in entry.problems))
+    kinds = {kind_of_problem(problem) for entry in entries for problem in entry.problems}
+    return int(ProblemKind.UNREADABLE in kinds)
 
 
 def _describe(entry: RecordingInfo) -> str:

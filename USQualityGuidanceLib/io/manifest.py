@@ -81,7 +81,7 @@ def read_manifest(path: AnyPath, *, unread: bool = False) -> list[ManifestRow]:
 
         def label(row: Row, name: str) -> str | None:
             text = unicodedata.normalize("NFC", " ".join(row.text(columns[name]).split()))
-            return spellings.setdefault((name, text.casefold()), text) or None
+            return spellings.setdefault((name, unicodedata.normalize("NFKC", text).casefold()), text) or None
 
         for row in table:
             if not row.text(columns["path"]):

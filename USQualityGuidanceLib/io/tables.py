@@ -22,6 +22,8 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _MAX_LINE = 1 << 20
 _NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
+_NUMBER_SIGNS = {ord(sign) + 0xFEE0: sign for sign in "0123456789+-.,"} | {ord("\N{MINUS SIGN}"): "-"}
+"""The full-width forms, and the typographer's minus."""
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _GROUPED = re.compile(
     r"[+-]?[1-9]\d{0,2}(?P<group>[.,\s'])\d{3}(?:(?P=group)\d{3})*(?P<fraction>(?!(?P=group))[.,]\d*)?"
@@ -31,6 +33,11 @@ _GROUPED = re.compile(
 def column_key(name: str) -> str:
     """A column's name without case, spaces or punctuation: "First frame" and "first_frame" are one column."""
     return "".join(filter(str.isalnum, name.casefold())).replace("\N{GREEK SMALL LETTER MU}", "u")
+
+
+def _in_ascii(number: str) -> str:
+    """A number that was pasted from a document, or typed on an East Asian keyboard."""
+    return number if number.isascii() else number.translate(_NUMBER_SIGNS)
 
 
 class Row:
@@ -57,7 +64,7 @@ class Row:
         if text.lower() in _NO_VALUE:
             return None
         try:
-            value = float(self._table.plain_number(text, column, self))
+            value = float(self._table.plain_number(_in_ascii(text), column, self))
         except ValueError:
             value = math.nan
         if not math.isfinite(value):
@@ -65,7 +72,7 @@ class Row:
         return value
 
     def integer(self, column: str | None) -> int | None:
-        text = self.text(column)
+        text = _in_ascii(self.text(column))
         if (grouped := _GROUPED.fullmatch(text)) and grouped["group"] in ".," and not grouped["fraction"]:
             raise self.error(f'{column} is "{text}": write it without a thousands separator or decimals')
         value = self.number(column)

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from USQualityGuidanceLib.core.errors import UsageError
-
-ASSUMED_TIMING = "timing assumed"
-"""How the problem starts that records a rate given by the user."""
+from USQualityGuidanceLib.io.problems import ProblemKind
 
 SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "second": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
 
@@ -73,8 +71,8 @@ def make_timeline(
             return Timeline(indices, _without_jumps(indices, stamps, problems), tuple(problems))
         problems.append(f"its timestamps are not used: they put frames {step_s:.3g} s apart")
     if fps is None:
-        return Timeline(indices, None, (*problems, "no timing: give the frame rate with --fps"))
-    assumed = f"{ASSUMED_TIMING}: {fps:g} frames a second"
+        return Timeline(indices, None, (*problems, ProblemKind.NO_TIMING.saying("give the frame rate with --fps")))
+    assumed = ProblemKind.ASSUMED_TIMING.saying(f"{fps:g} frames a second")
     return Timeline(indices, (indices - indices[0]) / fps, (*problems, assumed))
 
 

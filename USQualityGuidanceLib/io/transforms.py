@@ -12,6 +12,7 @@ import numpy as np
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.layout import SMALLEST_CROP_PX, Box
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
+from USQualityGuidanceLib.io.problems import ProblemKind
 
 MAX_CONFIGURATION_BYTES = 4 << 20
 
@@ -149,8 +150,8 @@ def missing_link(names: Iterable[str]) -> str:
 
 
 def _says_missing(missing: list[str], names: list[str]) -> str:
-    return (
-        f"no poses: missing {' and '.join(missing)} (found {', '.join(names)}); "
+    return ProblemKind.NO_POSES.saying(
+        f"missing {' and '.join(missing)} (found {', '.join(names)}); "
         "a fixed transform can come from a PLUS configuration, with --config"
     )
 

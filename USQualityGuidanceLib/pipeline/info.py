@@ -5,13 +5,11 @@ from dataclasses import replace
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
+from USQualityGuidanceLib.io.problems import ProblemKind
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.io.timing import check_fps
 from USQualityGuidanceLib.io.transforms import read_configuration
-
-UNREADABLE = "unreadable: "
-"""How the problem of a file that cannot be read starts."""
 
 
 def info(
@@ -35,6 +33,6 @@ def info(
             if first and first.doppler and not any("Doppler" in problem for problem in entry.problems):
                 entry = replace(entry, problems=(*entry.problems, "Doppler in the first frame"))
         except InputError as error:
-            entry = RecordingInfo(str(path), 0, 0, 0, None, problems=(UNREADABLE + error.cause,))
+            entry = RecordingInfo(str(path), 0, 0, 0, None, problems=(ProblemKind.UNREADABLE.saying(error.cause),))
         entries.append(entry)
     return entries

@@ -7,6 +7,7 @@ import slicer
 from USQualityGuidanceLib.core.errors import UsqgError
 from USQualityGuidanceLib.core.layout import NOTHING_STATED
 from USQualityGuidanceLib.io.overruled import overruled
+from USQualityGuidanceLib.io.problems import TRACKING, ProblemKind, kind_of_problem
 from USQualityGuidanceLib.scene.events import Observers
 from USQualityGuidanceLib.scene.storage import catalogue
 from USQualityGuidanceLib.scene.storage.loaded_recording import LoadedRecording
@@ -150,8 +151,9 @@ class RecordingPicker:
         if layout is not None and layout.describe():
             facts.append(layout.describe())
         self.summary.setText("  ·  ".join(facts))
-        problems = [problem for problem in info.problems if not (_untimed(recording) and "no timing" in problem)]
+        problems = [problem for problem in info.problems if kind_of_problem(problem) is not ProblemKind.NO_TIMING]
         notes = [problem[:1].upper() + problem[1:].rstrip(".") + "." for problem in problems[:_MOST_PROBLEMS]]
+        tracking_notes = sum(kind_of_problem(problem) in TRACKING for problem in problems[:_MOST_PROBLEMS])
         if _untimed(recording):
             notes.insert(0, "It has no timing. Give its frame rate above, and press Apply.")
         if isinstance(recording, LoadedRecording) and not recording.whole and not self._workspace.loader.bar.running:
@@ -159,7 +161,7 @@ class RecordingPicker:
             rest = "All are scored; click the timeline to read another part."
             notes.append(f"{held} {rest if recording.file else 'The file with the rest has been moved or changed.'}")
         # Most recordings have no tracker, and score just as well.
-        usual = all(note.startswith("No pose") for note in notes)
+        usual = tracking_notes == len(notes)
         (self.problems.hint if usual else self.problems.warn)(" ".join(notes))
 
 

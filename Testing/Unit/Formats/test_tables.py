@@ -76,6 +76,11 @@ def test_a_manifests_folder_stands_for_its_recordings_and_case_does_not_split_a_
     assert [(row.path.name, row.subject) for row in rows] == [("a.png", "P1"), ("b.png", "P1"), ("c.png", "P1")]
 
 
+def test_a_typographers_minus_and_full_width_digits_are_read(tmp_path):
+    full_width = "".join(chr(ord(sign) + 0xFEE0) for sign in "29.97")
+    assert numbers_in(tmp_path, "\N{MINUS SIGN}1.25", full_width) == [-1.25, 29.97]
+
+
 def test_numbers_are_read_with_either_decimal_mark(tmp_path):
     assert numbers_in(tmp_path, "1.234,5", "1\u00a0234,5", "0,5", "1,234", "n/a") == [1234.5, 1234.5, 0.5, 1.234, None]
     assert numbers_in(tmp_path, "1,234.5", "-2e-3", "1.234") == [1234.5, -0.002, 1.234]

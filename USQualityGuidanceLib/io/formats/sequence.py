@@ -19,6 +19,7 @@ from USQualityGuidanceLib.io.formats.sequence_header import SequenceHeader, read
 from USQualityGuidanceLib.io.formats.sequence_poses import read_poses
 from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
 from USQualityGuidanceLib.io.plus_writer import SIMULATED_FIELD, VERSION_KEY
+from USQualityGuidanceLib.io.problems import ProblemKind
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import SECONDS_PER_UNIT, make_timeline, name_frames, without_unset
 from USQualityGuidanceLib.io.transforms import Configuration, parse_matrix, split_name
@@ -43,7 +44,7 @@ class SequenceRecording(Recording):
         self._poses = read_poses(header, count, configured, problems) if len(kept) else np.empty((0, 4, 4))
         tracked = np.isfinite(self._poses[kept, 0, 0])
         if tracked.any() and not tracked.all():
-            problems.append(f"no pose for {name_frames(kept[~tracked])}: a tool was not tracked")
+            problems.append(ProblemKind.NO_POSE_FOR.saying(f"{name_frames(kept[~tracked])}: a tool was not tracked"))
         self.info = RecordingInfo(
             str(path),
             len(kept),

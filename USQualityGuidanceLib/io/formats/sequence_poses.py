@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.formats.sequence_header import SequenceHeader
+from USQualityGuidanceLib.io.problems import ProblemKind
 from USQualityGuidanceLib.io.transforms import find_image_chain, missing_link, parse_matrix, placeholders, split_name
 
 
@@ -18,16 +19,8 @@ def read_poses(header: SequenceHeader, count: int, configured: Mapping[str, Matr
     valid = [name for name, is_ok in statuses.items() if is_ok.any()]
     chain = find_image_chain(valid, configured)
     if chain is None:
-        needed = find_image_chain(statuses, configured)
-        if needed is not None:
-            never = [name for name in needed.names if name not in valid and name not in configured]
-            problems.append(f"no poses: the status of {' and '.join(never)} is never OK")
-        elif statuses:
-            problems.append(missing_link([*configured, *statuses]))
-        elif count > 1:
-            problems.append(
-                "no poses: the file has no PLUS tracking transforms, so guidance cannot take landmarks from it"
-            )
+        if statuses or count > 1:
+            problems.append(_why_no_chain(list(statuses), valid, configured))
         return np.full((count, 4, 4), np.nan)
     links = {
         name: configured[name] if name in configured else _matrices(header, name, statuses[name])
@@ -35,8 +28,19 @@ def read_poses(header: SequenceHeader, count: int, configured: Mapping[str, Matr
     }
     poses = np.broadcast_to(chain.apply_to_stacks(links), (count, 4, 4))
     if np.isnan(poses[:, 0, 0]).all():
-        problems.append(f"no poses: in no frame is all of {chain} valid")
+        problems.append(ProblemKind.NO_POSES.saying(f"in no frame is all of {chain} valid"))
     return poses
+
+
+def _why_no_chain(recorded: list[str], valid: list[str], configured: Mapping[str, Matrix]) -> str:
+    if not recorded:
+        cause = "the file has no PLUS tracking transforms, so guidance cannot take landmarks from it"
+    elif (needed := find_image_chain(recorded, configured)) is None:
+        return missing_link([*configured, *recorded])
+    else:
+        never = [name for name in needed.names if name not in valid and name not in configured]
+        cause = f"the status of {' and '.join(never)} is never OK"
+    return ProblemKind.NO_POSES.saying(cause)
 
 
 def _matrices(header: SequenceHeader, name: str, is_ok: NDArray[np.bool_]) -> Matrix:

@@ -14,6 +14,7 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.layout import NOTHING_STATED, Stated
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.io.pixels import Window, frame_of, window_of
+from USQualityGuidanceLib.io.problems import ProblemKind
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import Timeline, make_timeline, without_unset
 from USQualityGuidanceLib.scene.nodes import ijk_to_ras, in_scene, nodes_of_class
@@ -150,5 +151,5 @@ def _timeline(sequence: Any, fps: float | None) -> Timeline:
     stamps_s = index_times_s(sequence)
     timeline = make_timeline(count, None if stamps_s is None else without_unset(stamps_s), fps)
     if stamps_s is None and timeline.times_s is None and count > 1:
-        return replace(timeline, problems=("no timing: the sequence is not indexed in seconds",))
+        return replace(timeline, problems=(ProblemKind.NO_TIMING.saying("the sequence is not indexed in seconds"),))
     return timeline
