@@ -6,6 +6,7 @@ and FFmpeg decode all that they can. Errors are those of the decoders.
 
 import struct
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from PIL import Image
@@ -95,7 +96,7 @@ def _jpeg_2000(data: bytes, header: Dataset) -> Pixels:
 def _through_ffmpeg(data: bytes, codec: str, bits: int, header: Dataset) -> Pixels:
     import av
 
-    decoder = av.VideoCodecContext.create(codec, "r")
+    decoder = cast(av.VideoCodecContext, av.CodecContext.create(codec, "r"))
     decoder.thread_count = 1
     decoder.options = {"err_detect": "explode", "max_pixels": str(MAX_SIDE**2)}
     (picture,) = decoder.decode(av.Packet(data))

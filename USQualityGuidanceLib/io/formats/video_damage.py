@@ -109,13 +109,14 @@ class PacketList:
 
     def _before_holes(self, file: BinaryIO) -> list[int]:
         """The packets after which frames are missing and the file is zeroed. Uneven timing alone is no damage."""
-        is_padded = any(stream.codec_context and stream.name.startswith("pcm") for stream in self._container.streams)
+        sounds = [stream.codec_context for stream in self._container.streams.audio]
+        holds_zeros = self._stream.name == "rawvideo" or any(sound and sound.name.startswith("pcm") for sound in sounds)
         placed = [
             (number, packet.decoded_at, packet.position)
             for number, packet in enumerate(self.facts)
             if packet.decoded_at is not None and packet.position is not None
         ]
-        if len(placed) < 3 or is_padded or self._format == "mov" or self._stream.name == "rawvideo":
+        if len(placed) < 3 or holds_zeros or self._format == "mov":
             return []
         numbers, ticks, positions = np.array(placed).T
         steps = np.diff(ticks) / np.diff(numbers)

@@ -63,6 +63,9 @@ class _Speeds:
 
 
 class LagEstimator:
+    _estimated_s: float
+    _proposed_s: float | None
+
     def __init__(self) -> None:
         self.lag_s = 0.0
         """It changes only once two estimates in a row agree on a value that fits clearly better."""
@@ -88,7 +91,7 @@ class LagEstimator:
     def _restart(self) -> None:
         self._picture, self._probe = _Speeds(noise=0.1), _Speeds(noise=0.3)
         self._estimated_s = -np.inf
-        self._proposed_s: float | None = None
+        self._proposed_s = None
 
     def _better_lag_s(self, now_s: float) -> float | None:
         times_s = now_s + np.arange(-_WINDOW_S - LONGEST_S, 0, _STEP_S)
