@@ -302,6 +302,14 @@ def test_colour_is_scored_as_grey_and_recorded_as_colour(link):
     assert np.array_equal(stream.frames[0].original, colour)
 
 
+def test_a_float_image_with_infinite_and_undefined_pixels_is_still_read(link):
+    pixels = (speckle(0) / 255).astype(np.float32)
+    pixels[0, :3] = np.inf, np.nan, 3e38
+    grey = link().play([bare_image(0, pixels)]).pixels
+    assert grey[0, :3].tolist() == [255, 0, 255]
+    assert np.array_equal(grey[1:], speckle(0)[1:])
+
+
 def flipped(data):
     return data[:200] + bytes([data[200] ^ 1]) + data[201:]
 

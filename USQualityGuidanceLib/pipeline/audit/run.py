@@ -26,9 +26,10 @@ from USQualityGuidanceLib.io.audit_record import (
 from USQualityGuidanceLib.io.captures import best_captures
 from USQualityGuidanceLib.io.exams import list_exams, write_exams
 from USQualityGuidanceLib.io.overruled import Crop
+from USQualityGuidanceLib.io.problems import TRACKING, ProblemKind, kind_of_problem
 from USQualityGuidanceLib.io.readers import open_recording, recording_hash
 from USQualityGuidanceLib.io.scores import ScoresWriter
-from USQualityGuidanceLib.io.timing import ASSUMED_TIMING, check_fps
+from USQualityGuidanceLib.io.timing import check_fps
 from USQualityGuidanceLib.pipeline.audit.cluster import run_on_cluster
 from USQualityGuidanceLib.pipeline.audit.inputs import Entry, find_originals, list_entries
 from USQualityGuidanceLib.pipeline.audit.job import Job, Outcome, score_job
@@ -202,13 +203,13 @@ class _Run:
         if outcome.patient and original not in self._patients:
             with suppress(InputError):
                 self._patients[original] = open_recording(self._jobs[original].path).subject
-        assumed = [problem for problem in info.problems if problem.startswith(ASSUMED_TIMING)]
+        assumed = [problem for problem in info.problems if kind_of_problem(problem) is ProblemKind.ASSUMED_TIMING]
         clips = [
             replace(clip, source=source, detail="; ".join(filter(None, [clip.detail, *assumed])))
             for clip in outcome.clips
         ]
         qualities = [clip.quality for clip in clips if clip.quality is not None]
-        problems = [problem for problem in info.problems if not problem.startswith("no pose")]
+        problems = [problem for problem in info.problems if kind_of_problem(problem) not in TRACKING]
         file = replace(
             file,
             content_hash=outcome.content_hash,
