@@ -102,7 +102,7 @@ def _through_ffmpeg(data: bytes, codec: str, bits: int, header: Dataset) -> Pixe
     (picture,) = decoder.decode(av.Packet(data))
     _check_size(picture.width, picture.height, header)
     layout = ("gray", "gray16le") if len(picture.format.components) == 1 else ("rgb24", "rgb48le")
-    pixels = picture.to_ndarray(format=layout[bits > 8])
+    pixels: Pixels = picture.to_ndarray(format=layout[bits > 8])
     return pixels >> max(0, 8 * pixels.itemsize - bits)  # FFmpeg fills the high bits.
 
 
