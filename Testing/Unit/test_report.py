@@ -8,7 +8,7 @@ from support.recordings import frame_fields, moving_frames, write_mha
 from USQualityGuidanceLib import audit
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io import charts
+from USQualityGuidanceLib.io.pages import charts
 
 MARKUP = "<img src=x onerror=document.title=1>"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.viewer_setup import has_viewer, how_to_view
+from USQualityGuidanceLib.cli.common.viewer_setup import has_viewer, how_to_view
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.demo.result import DemoResult
 

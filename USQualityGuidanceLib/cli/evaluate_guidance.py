@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.training_options import needing_train_extra
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.training_options import needing_train_extra
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import GUIDANCE_EVALUATION
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, GuidanceModel

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.training_options import needing_train_extra
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.training_options import needing_train_extra
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import QUALITY_EVALUATION

@@ -2,7 +2,7 @@
 
 import argparse
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.quality.gaze_overlay import overlay_gaze
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.coverage import gaps_mm
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL

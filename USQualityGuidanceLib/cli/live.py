@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from USQualityGuidanceLib.cli.interruption import interruption
-from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
+from USQualityGuidanceLib.cli.common.interruption import interruption
+from USQualityGuidanceLib.cli.common.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK

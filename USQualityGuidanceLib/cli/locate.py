@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import POSES
 from USQualityGuidanceLib.core.results import PoseEstimate, TrackerProblem

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from USQualityGuidanceLib import __version__
-from USQualityGuidanceLib.cli.patterns import expand_patterns
+from USQualityGuidanceLib.cli.common.patterns import expand_patterns
 from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 
 # Words of the command, and its help. Its module is named by the words, joined by "_".

@@ -2,7 +2,7 @@
 
 import argparse
 
-from USQualityGuidanceLib.cli.interruption import interruption
+from USQualityGuidanceLib.cli.common.interruption import interruption
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.live.replay import replay

@@ -2,7 +2,7 @@
 
 import argparse
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.review import verbs as review_verbs
 from USQualityGuidanceLib.review.queue import DEFAULT_SAMPLE, Selection

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.picture_options import add_crop_and_flip
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.io.audit_record import EXAMS, REPORT, SCORES
 from USQualityGuidanceLib.io.exams import list_exams, summary_of
 from USQualityGuidanceLib.io.progress import progress_bar

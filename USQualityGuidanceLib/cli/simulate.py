@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.pipeline.simulating import simulate
 from USQualityGuidanceLib.simulation.anatomy import PLANES

@@ -2,8 +2,8 @@
 
 import argparse
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.training_options import add_training_options, needing_train_extra, schedule_of
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.training_options import add_training_options, needing_train_extra, schedule_of
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL
 from USQualityGuidanceLib.io.progress import progress_bar

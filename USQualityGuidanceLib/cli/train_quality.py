@@ -3,8 +3,13 @@
 import argparse
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.output_options import add_overwrite
-from USQualityGuidanceLib.cli.training_options import OPTIONS, add_training_options, needing_train_extra, schedule_of
+from USQualityGuidanceLib.cli.common.output_options import add_overwrite
+from USQualityGuidanceLib.cli.common.training_options import (
+    OPTIONS,
+    add_training_options,
+    needing_train_extra,
+    schedule_of,
+)
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.engine import promise_no_faiss

@@ -6,7 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
-from USQualityGuidanceLib.cli.viewer_setup import has_viewer, how_to_view
+from USQualityGuidanceLib.cli.common.viewer_setup import has_viewer, how_to_view
 from USQualityGuidanceLib.core.errors import InputError, UsageError
 
 

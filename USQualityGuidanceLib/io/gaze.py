@@ -11,7 +11,7 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import GazeMap
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import AnyPath, GreyImage, Points
-from USQualityGuidanceLib.io.gaze_exports import PRO_LAB, GazeSamples, read_gaze
+from USQualityGuidanceLib.io.formats.gaze_exports import PRO_LAB, GazeSamples, read_gaze
 from USQualityGuidanceLib.io.recording import RecordingInfo
 
 RECORDED_LABEL = "recorded gaze, from an eye tracker"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from USQualityGuidanceLib.core.files import replacing
-from USQualityGuidanceLib.io import html
+from USQualityGuidanceLib.io.pages import html
 from USQualityGuidanceLib.io.tables import write_table
 from USQualityGuidanceLib.quality.reconstruction import ReconstructionModel
 from USQualityGuidanceTraining.evaluation.metrics import Estimate

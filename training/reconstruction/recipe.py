@@ -21,7 +21,7 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.types import Progress
 from USQualityGuidanceLib.io import gaze
 from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.io.gaze_exports import PLAIN, GazeSamples
+from USQualityGuidanceLib.io.formats.gaze_exports import PLAIN, GazeSamples
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS, Settings
 from USQualityGuidanceLib.picture.finder import ROI_FILE, RoiFinder

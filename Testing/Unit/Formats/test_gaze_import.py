@@ -7,8 +7,8 @@ from support.recordings import frame_fields, write_mha
 
 from USQualityGuidanceLib.cli.main import main
 from USQualityGuidanceLib.core.errors import InputError, UsageError
+from USQualityGuidanceLib.io.formats.gaze_exports import read_gaze
 from USQualityGuidanceLib.io.gaze import RECORDED_LABEL, SIMULATED_LABEL, ScreenRect, load_gaze
-from USQualityGuidanceLib.io.gaze_exports import read_gaze
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.recording import RecordingInfo
 

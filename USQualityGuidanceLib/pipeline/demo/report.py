@@ -12,7 +12,7 @@ from PIL import Image
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.results import FLAG_MEANING, GazeMap
 from USQualityGuidanceLib.core.types import GreyImage, Points
-from USQualityGuidanceLib.io import charts, html
+from USQualityGuidanceLib.io.pages import charts, html
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.pipeline.demo.path_picture import VIEWS, draw_path
 from USQualityGuidanceLib.pipeline.demo.result import MOVING_PHASES, DemoResult

@@ -9,9 +9,9 @@ import numpy as np
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.results import FLAG_MEANING, ClipScore
 from USQualityGuidanceLib.core.types import AnyPath
-from USQualityGuidanceLib.io import charts, html
-from USQualityGuidanceLib.io.html import Markup, tag
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, SCORES, LiveSummary, read_summary
+from USQualityGuidanceLib.io.pages import charts, html
+from USQualityGuidanceLib.io.pages.html import Markup, tag
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.scores import read_scores
 from USQualityGuidanceLib.pipeline.live.types import LinkState, describe_lag

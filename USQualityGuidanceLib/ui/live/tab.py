@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.io.html import clock
 from USQualityGuidanceLib.io.live_summary import DEBRIEF
+from USQualityGuidanceLib.io.pages.html import clock
 from USQualityGuidanceLib.pipeline.live.types import BestClip, LiveRequest, Steering, Way
 from USQualityGuidanceLib.scene.live_view import STATE_COLOURS, quality_words
 from USQualityGuidanceLib.scene.palette import Colour, plane_of

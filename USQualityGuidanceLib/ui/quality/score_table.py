@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from USQualityGuidanceLib.core.results import ClipScore
-from USQualityGuidanceLib.io.html import clock
+from USQualityGuidanceLib.io.pages.html import clock
 from USQualityGuidanceLib.scene.palette import colour_of, verdict_of
 from USQualityGuidanceLib.ui.common.qt import connect, qt
 from USQualityGuidanceLib.ui.common.widgets import append_row, table

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from USQualityGuidanceLib.core.results import ClipScore
-from USQualityGuidanceLib.io.html import clock
+from USQualityGuidanceLib.io.pages.html import clock
 from USQualityGuidanceLib.io.recording import RecordingInfo
 from USQualityGuidanceLib.scene import palette
 from USQualityGuidanceLib.scene.storage.score_index import ScoreIndex

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from USQualityGuidanceLib.io import html
 from USQualityGuidanceLib.io.audit_record import Audit, AuditedFile
 from USQualityGuidanceLib.io.captures import Capture
 from USQualityGuidanceLib.io.exams import LABELS, Exam, ExamPlane, Status
+from USQualityGuidanceLib.io.pages import html
 from USQualityGuidanceLib.pipeline.audit.report.pictures import frame_picture
 
 _SHOWN_BY_BROWSERS = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif", ".mp4", ".m4v", ".webm")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from USQualityGuidanceLib.core.results import FLAG_MEANING, ClipScore
-from USQualityGuidanceLib.io import html
 from USQualityGuidanceLib.io.audit_record import REPORT, Audit, AuditedFile
 from USQualityGuidanceLib.io.exams import LABELS, Exam, Status
+from USQualityGuidanceLib.io.pages import html
 from USQualityGuidanceLib.io.protocol import is_protocol
 from USQualityGuidanceLib.pipeline.audit.report.checklist import Checklist, gap_choices
 from USQualityGuidanceLib.pipeline.audit.report.comparisons import Measure

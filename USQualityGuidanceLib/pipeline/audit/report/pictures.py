@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from USQualityGuidanceLib.core.errors import InputError
-from USQualityGuidanceLib.io import html
 from USQualityGuidanceLib.io.audit_record import AuditedFile
+from USQualityGuidanceLib.io.pages import html
 from USQualityGuidanceLib.io.readers import open_recording
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from USQualityGuidanceLib.core.planes import CRITERIA
-from USQualityGuidanceLib.io import charts, html
 from USQualityGuidanceLib.io.exams import Exam, Status
+from USQualityGuidanceLib.io.pages import charts, html
 from USQualityGuidanceLib.pipeline.audit.report.comparisons import (
     RIVAL_CAUSE,
     Comparison,

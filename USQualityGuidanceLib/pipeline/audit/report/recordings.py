@@ -8,9 +8,9 @@ from pathlib import Path
 
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io import charts, html
 from USQualityGuidanceLib.io.audit_record import Audit, AuditedFile
 from USQualityGuidanceLib.io.exams import LABELS, Exam
+from USQualityGuidanceLib.io.pages import charts, html
 from USQualityGuidanceLib.pipeline.audit.report.checklist import anchor_of, gaps_of
 from USQualityGuidanceLib.pipeline.audit.report.pictures import frame_picture
 

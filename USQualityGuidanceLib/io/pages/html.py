@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.files import replacing
 from USQualityGuidanceLib.core.types import AnyPath
-from USQualityGuidanceLib.io.html_assets import SCRIPT, STYLE
+from USQualityGuidanceLib.io.pages.html_assets import SCRIPT, STYLE
 
 type Facets = Mapping[str, Sequence[str]]
 """By filter, the choices under which a part of the page stays on show. Filters not named leave it alone."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from USQualityGuidanceLib.core.results import ClipScore
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.io.html import Markup, clock, join, note, tag
+from USQualityGuidanceLib.io.pages.html import Markup, clock, join, note, tag
 
 _KINDS = ("unscored", "scored", "flagged")
 
