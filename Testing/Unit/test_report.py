@@ -49,7 +49,7 @@ def test_the_report_sorts_sums_up_and_loads_nothing_in_chromium(browser, manifes
     for order in (["2.9 s", "9.9 s", "1:10", ""], ["1:10", "9.9 s", "2.9 s", ""]):
         page.get_by_role("button", name="Length").click()
         assert column(page, "recordings", "Length") == order
-    assert column(page, "operator-flagged", "Operator") == [MARKUP, "Op. 2"]
+    assert page.locator("table[id^=operator] td:first-child").all_inner_texts()[:2] == [MARKUP, "Op. 2"]
     assert sorted(column(page, "recordings", "Scored")) == sorted(str(file.scored) for file in (a, b, c, d))
     assert column(page, "recordings", "Notes")[-1].startswith("unreadable")
     drawn, whole = (page.locator(f"#recordings svg {part}").first.bounding_box() for part in ("path", "rect"))

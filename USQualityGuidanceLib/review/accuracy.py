@@ -68,7 +68,7 @@ def measure_accuracy(queue: Queue, reference: Reference, plane: str | None = Non
     accuracy = ModelAccuracy(sensitivity, specificity, f"no clip is {' or '.join(absent)}" if absent else "")
     if not (strays_flagged := share_flagged(verdicts, Verdict.WRONG_PLANE, True)):
         return accuracy
-    decided = [clip for clip in sample if verdicts[clip.key]]
+    decided = [clip for clip in sample if clip.key not in reference.plane_disputed]
     typical = fmean(reference.weights[clip.key] for clip in decided)
     right_plane = share(decided, lambda clip: verdicts[clip.key] != Verdict.WRONG_PLANE, (typical, typical))
     return replace(accuracy, right_plane=right_plane, wrong_plane_flagged=strays_flagged)

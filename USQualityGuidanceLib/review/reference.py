@@ -1,7 +1,7 @@
 """The verdicts that a model is measured against: the final ones, or one rater's."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
 
 from USQualityGuidanceLib.review.actions import Verdict
 from USQualityGuidanceLib.review.key import ClipKey
@@ -16,12 +16,16 @@ class Reference:
     """Of every clip with a verdict, in this queue or not. None where it is disputed or unsure."""
     weights: Mapping[ClipKey, float]
     """Of those that are a random sample of the queue."""
+    plane_disputed: Set[ClipKey] = frozenset()
+    """Those with no verdict yet that some rater called the wrong plane."""
 
 
 def final_reference(queue: Queue, ratings: Mapping[ClipKey, ClipRatings]) -> Reference:
     rated = {key: clip for key, clip in ratings.items() if clip.verdicts or clip.adjudicated}
     carried = {key for key, clip in rated.items() if any(_is_carried(own, queue) for own in clip.ratings.values())}
-    return _reference(queue, {key: clip.final for key, clip in rated.items()}, carried)
+    disputed = {key for key, clip in rated.items() if not clip.final and Verdict.WRONG_PLANE in clip.verdicts.values()}
+    reference = _reference(queue, {key: clip.final for key, clip in rated.items()}, carried)
+    return replace(reference, plane_disputed=disputed)
 
 
 def rater_reference(queue: Queue, ratings: Mapping[ClipKey, ClipRatings], rater: str) -> Reference:

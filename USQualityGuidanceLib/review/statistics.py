@@ -33,10 +33,10 @@ class Estimate:
     most: float | None = None
 
     def __str__(self) -> str:
-        text = f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f}; n = {self.clips})"
-        if self.least is None:
-            return text
-        return f"between {self.least:.2f} and {self.most:.2f}, as the disputed clips are settled; without them {text}"
+        interval = f"95% interval {self.low:.2f} to {self.high:.2f}; n = {self.clips}"
+        if self.least == self.most:
+            return f"{self.value:.2f} ({interval})"
+        return f"between {self.least:.2f} and {self.most:.2f}, as disputes are settled ({interval})"
 
 
 def cohen_kappa(

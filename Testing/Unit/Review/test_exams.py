@@ -18,6 +18,8 @@ from USQualityGuidanceLib.io.exams import list_exams
 from USQualityGuidanceLib.io.manifest import ManifestRow
 from USQualityGuidanceLib.pipeline.audit.labels import with_labels
 from USQualityGuidanceLib.pipeline.audit.report.comparisons import (
+    NAMED_PLANES,
+    ONE_PLANE,
     Measure,
     Observation,
     Rival,
@@ -46,8 +48,8 @@ def exams_of(*groups):
     return list_exams(files, PLANES)
 
 
-def findings(exams, label):
-    found = compare(exams, PLANES, list(Measure), label)
+def findings(exams, label, measures=NAMED_PLANES):
+    found = compare(exams, PLANES, measures, label)
     return {(one.group, one.plane, one.measure): one.rival for one in found if one.stands_out}
 
 
@@ -156,6 +158,13 @@ def test_an_operator_who_scans_the_harder_plane_does_not_stand_out():
     ]
     exams = exams_of(*hard, (8, "abdomen", "A", "X"), (80, "abdomen", "B", "X"))
     assert {measure for _, _, measure in findings(exams, "operator")} == {Measure.MISSING}
+
+
+def test_under_a_one_plane_model_an_operator_who_also_saves_other_planes_does_not_stand_out():
+    thorough = (30, "femur" + " femur!appearance" * 5, "A", "X")
+    assert findings(exams_of(thorough, (30, "femur", "B", "X")), "operator", ONE_PLANE) == {}
+    found = findings(exams_of(thorough, (30, "femur!size", "B", "X")), "operator", ONE_PLANE)
+    assert list(found) == [("B", "femur", Measure.NOT_GOOD)]
 
 
 def test_a_bad_scanner_is_told_from_the_operator_who_uses_it_most():

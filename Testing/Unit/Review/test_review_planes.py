@@ -97,7 +97,7 @@ def test_raters_who_guess_on_the_target_plane_gain_nothing_from_rejecting_the_ot
     assert [pair.kappa.value for pair in (*femur.pairs, *report.pairs)] == pytest.approx([0, 0], abs=0.12)
     assert femur.model.sensitivity.high < 0.3
     if not is_named:
-        assert (femur.model.right_plane.value, femur.model.wrong_plane_flagged.value) == (pytest.approx(1 / 3, 0.1), 1)
+        assert (femur.model.right_plane.value, femur.model.wrong_plane_flagged.value) == (0.5, 1)
 
 
 def test_disputed_clips_bound_the_figures_and_widen_their_intervals():

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from USQualityGuidanceLib.core.errors import InputError, UsqgError
+from USQualityGuidanceLib.core.errors import Cancelled, InputError, UsageError, UsqgError
 from USQualityGuidanceLib.core.types import AnyPath, Progress
 from USQualityGuidanceLib.io.overruled import overruled
 from USQualityGuidanceLib.io.readers import open_recording
@@ -24,6 +24,10 @@ from USQualityGuidanceLib.review.ratings import ratings_by_clip
 from USQualityGuidanceLib.review.reference import final_reference
 
 _FEWEST_SUBJECTS = 3
+
+
+class TooFewRatings(UsqgError):
+    """A plane cannot be retrained until more of its clips are rated."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +83,12 @@ class RatedClips:
 def retrain_plane(
     rated: RatedClips, plane: str, old_model: AnyPath, out: Path, false_flag_rate: float, progress: Progress
 ) -> PlaneRetraining:
-    """Writes the bundle `out`. Raises a plain UsqgError if there are too few ratings."""
+    """Writes the bundle `out`."""
     verdicts, weights = rated.of_plane(plane), rated.reference.weights
     accepted = [key for key in verdicts if verdicts[key] == Verdict.ACCEPT]
     teachers = set(map(rated.subject, accepted))
     if len(teachers) < _FEWEST_SUBJECTS:
-        raise UsqgError(
+        raise TooFewRatings(
             f"retraining needs accepted clips of at least {_FEWEST_SUBJECTS} subjects, 2 to learn from and 1 to "
             f"compare on, and there are {len(teachers)}"
         )
@@ -92,16 +96,23 @@ def retrain_plane(
     seen = _seen_by(old, rated, rated.find(verdicts, progress), progress)
     held_out = hold_out(teachers, {rated.subject(key) for key in verdicts if key in weights} - seen, rated.queue.seed)
     if not held_out:
-        raise UsqgError("no subject that is rated in this queue is new to the old model, so none is left to compare on")
-    fit = fit_quality(
-        [rated.example(key) for key in accepted if rated.subject(key) not in held_out],
-        out,
-        false_flag_rate=false_flag_rate,
-        backbone=old.backbone.renewed() if isinstance(old, MemoryModel) else None,
-        plane=plane or None,
-        keep_strays=True,  # A rater has accepted each of them.
-        progress=lambda fraction, message: progress(0.6 * fraction, message),
-    )
+        raise TooFewRatings(
+            "no subject that is rated in this queue is new to the old model, so none is left to compare on"
+        )
+    try:
+        fit = fit_quality(
+            [rated.example(key) for key in accepted if rated.subject(key) not in held_out],
+            out,
+            false_flag_rate=false_flag_rate,
+            backbone=old.backbone.renewed() if isinstance(old, MemoryModel) else None,
+            plane=plane or None,
+            keep_strays=True,  # A rater has accepted each of them.
+            progress=lambda fraction, message: progress(0.6 * fraction, message),
+        )
+    except (Cancelled, InputError, UsageError):
+        raise
+    except UsqgError as error:
+        raise TooFewRatings(f"with {len(held_out & teachers)} subjects held out to compare on, {error}") from error
     new = QualityModel.load(fit.bundle)
     tested = [key for key in verdicts if rated.subject(key) in held_out and key in weights]
     clips = []

@@ -7,13 +7,18 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from USQualityGuidanceLib.core import documents
-from USQualityGuidanceLib.core.errors import Cancelled, InputError, UsageError, UsqgError
+from USQualityGuidanceLib.core.errors import UsageError, UsqgError
 from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import RETRAINED_MODEL
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.protocol import IN_A_FOLDER, is_protocol, read_protocol, write_protocol
 from USQualityGuidanceLib.pipeline.quality.examples import index_path
-from USQualityGuidanceLib.pipeline.review.plane_retraining import PlaneRetraining, RatedClips, retrain_plane
+from USQualityGuidanceLib.pipeline.review.plane_retraining import (
+    PlaneRetraining,
+    RatedClips,
+    TooFewRatings,
+    retrain_plane,
+)
 from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE
 from USQualityGuidanceLib.review.folder import ReviewFolder
 
@@ -85,9 +90,7 @@ def _retrain_protocol(
     for plane, own_progress in zip(planes, _shares(progress, len(planes)), strict=True):
         try:
             result = retrain_plane(rated, plane, models[plane], new / plane, false_flag_rate, own_progress)
-        except (Cancelled, InputError, UsageError):
-            raise
-        except UsqgError as too_few:
+        except TooFewRatings as too_few:
             skipped[plane] = str(too_few)
             continue
         done[plane] = _moved(result, home / plane)

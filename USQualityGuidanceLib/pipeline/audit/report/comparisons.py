@@ -25,6 +25,12 @@ class Measure(StrEnum):
     """The share of exams that lack the plane."""
     FLAGGED = "flagged"
     """The share of the plane's captures that are flagged. A recording counts once, by its best clip."""
+    NOT_GOOD = "not-good"
+    """The share of exams with no good capture. A model that judges every clip as one plane can tell no more."""
+
+
+NAMED_PLANES = (Measure.MISSING, Measure.FLAGGED)
+ONE_PLANE = (Measure.NOT_GOOD,)
 
 
 class Rival(Enum):
@@ -87,8 +93,11 @@ def commonest_faults(observations: Iterable[Observation]) -> tuple[str, ...]:
 
 def observe(exams: Iterable[Exam], plane: str, measure: Measure, label: str | None = None) -> list[Observation]:
     """With no `label`, all exams are one group. With one, those that lack it are left out."""
-    observer = _missing if measure == Measure.MISSING else _flagged
-    return [one for exam in exams for one in observer(exam, plane, label) if one.group or label is None]
+    if measure == Measure.FLAGGED:
+        observations = [one for exam in exams for one in _of_captures(exam, plane, label)]
+    else:  # An exam with a file that was not judged may have the plane there.
+        observations = [_of_exam(exam, plane, measure, label) for exam in exams if not exam.unjudged]
+    return [one for one in observations if one.group or label is None]
 
 
 def compare(exams: Sequence[Exam], planes: Sequence[str], measures: Sequence[Measure], label: str) -> list[Comparison]:
@@ -108,14 +117,16 @@ def compare(exams: Sequence[Exam], planes: Sequence[str], measures: Sequence[Mea
     return comparisons
 
 
-def _missing(exam: Exam, plane: str, label: str | None) -> Iterator[Observation]:
-    """The exam goes to whoever made most of its files. One with a file that was not judged may not lack the plane."""
-    if not exam.unjudged:
-        group, rival = _commonest(exam.files, label), _commonest(exam.files, RIVAL_CAUSE.get(label or ""))
-        yield Observation(group, rival, float(exam.planes[plane].status == Status.MISSING))
+def _of_exam(exam: Exam, plane: str, measure: Measure, label: str | None) -> Observation:
+    """The exam goes to whoever made most of its files."""
+    group, rival = _commonest(exam.files, label), _commonest(exam.files, RIVAL_CAUSE.get(label or ""))
+    cell = exam.planes[plane]
+    if measure == Measure.MISSING:
+        return Observation(group, rival, float(cell.status == Status.MISSING))
+    return Observation(group, rival, float(cell.status != Status.GOOD), cell.capture.failed if cell.capture else ())
 
 
-def _flagged(exam: Exam, plane: str, label: str | None) -> Iterator[Observation]:
+def _of_captures(exam: Exam, plane: str, label: str | None) -> Iterator[Observation]:
     by_group: dict[str, list[tuple[AuditedFile, Capture]]] = defaultdict(list)
     for file in exam.files:
         captures = [capture for capture in file.captures if capture.plane == plane]

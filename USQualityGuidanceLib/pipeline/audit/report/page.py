@@ -9,7 +9,7 @@ from USQualityGuidanceLib.io.exams import LABELS, Exam, Status
 from USQualityGuidanceLib.io.pages import html
 from USQualityGuidanceLib.io.protocol import is_protocol
 from USQualityGuidanceLib.pipeline.audit.report.checklist import Checklist, gap_choices
-from USQualityGuidanceLib.pipeline.audit.report.comparisons import Measure
+from USQualityGuidanceLib.pipeline.audit.report.comparisons import NAMED_PLANES, ONE_PLANE
 from USQualityGuidanceLib.pipeline.audit.report.questions import by_label, by_plane
 from USQualityGuidanceLib.pipeline.audit.report.recordings import Recordings
 
@@ -28,7 +28,7 @@ class Report:
     def write(self, audit: Audit, exams: Sequence[Exam]) -> None:
         counted = [exam for exam in exams if exam.counts]
         names_planes = is_protocol(audit.model_location)
-        measures = list(Measure) if names_planes else [Measure.FLAGGED]
+        measures = NAMED_PLANES if names_planes else ONE_PLANE
         choices = {"plane": audit.planes, **{label: _values(audit.files, label) for label in LABELS}}
         html.write_page(
             audit.folder / REPORT,
@@ -36,7 +36,7 @@ class Report:
             html.note(f"Model: {audit.model}. A flag means \u201c{FLAG_MEANING}\u201d, and is never a diagnosis."),
             html.warnings(self._warnings(audit, counted, names_planes)),
             html.figures(_headline(audit, counted, names_planes)),
-            by_plane(counted, audit.planes, names_planes),
+            by_plane(counted, audit.planes, measures),
             html.filters(
                 choices | {"gap": gap_choices(audit.planes)},
                 "name",
@@ -49,8 +49,8 @@ class Report:
 
     def _warnings(self, audit: Audit, exams: Sequence[Exam], names_planes: bool) -> list[str]:
         one_plane = (
-            "This model judges every clip as one plane, so it flags other planes too, and an operator who scans them "
-            "looks worse. For whole exams, score with --model auto."
+            "This model judges every clip as one plane. It flags other planes too, and cannot tell a poor plane from "
+            "an absent one. For whole exams, score with --model auto."
         )
         one_exam = (
             "All files count as one exam. If they are of several, put each in a folder of its own, or give a manifest "

@@ -1,6 +1,7 @@
 """The report's answers: which planes go missing, who needs help with what, and whether it is the scanner."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from USQualityGuidanceLib.core.planes import CRITERIA
 from USQualityGuidanceLib.io.exams import Exam, Status
@@ -18,7 +19,16 @@ from USQualityGuidanceLib.pipeline.audit.report.comparisons import (
 )
 
 _QUESTIONS = {"operator": "Who needs help with what?", "scanner": "Is it the scanner?", "site": "Do the sites differ?"}
-_TITLES = {Measure.MISSING: "Exams that lack the plane", Measure.FLAGGED: "Captures flagged"}
+_TITLES = {
+    Measure.MISSING: "Exams that lack the plane",
+    Measure.FLAGGED: "Captures flagged",
+    Measure.NOT_GOOD: "Exams with no good capture",
+}
+_FINDINGS = {
+    Measure.MISSING: "missing in {share} of {exams}",
+    Measure.FLAGGED: "{share} flagged in {exams}",
+    Measure.NOT_GOOD: "no good capture in {share} of {exams}",
+}
 _MOST_FAULTS = 2
 _HOW_TO_READ = (
     "Each dot has its 95% interval over exams, on a scale of 0 to 100%. A recording counts once for each plane, by its "
@@ -26,29 +36,33 @@ _HOW_TO_READ = (
 )
 
 
-def by_plane(exams: Sequence[Exam], planes: Sequence[str], names_planes: bool) -> html.Markup:
+def by_plane(exams: Sequence[Exam], planes: Sequence[str], measures: Sequence[Measure]) -> html.Markup:
     if not exams:
         return html.Markup()
+    names_planes = Measure.MISSING in measures
+    statuses = list(Status) if names_planes else [Status.GOOD, Status.DOUBTFUL]
     rows = []
     for plane in planes:
         counts = {status.value: sum(exam.planes[plane].status == status for exam in exams) for status in Status}
-        flagged = observe(exams, plane, Measure.FLAGGED)
+        observations = [observe(exams, plane, measure) for measure in measures]
         rows.append(
             [
                 plane,
                 html.Number(counts[Status.GOOD], charts.stacked_bar(counts), is_figure=False),
-                *map(html.number, counts.values()),
-                _rate_cell(rate_of(observe(exams, plane, Measure.MISSING))),
-                _rate_cell(rate_of(flagged)),
-                ", ".join(commonest_faults(flagged)[:_MOST_FAULTS]),
+                *(html.number(counts[status]) for status in statuses),
+                *(_rate_cell(rate_of(own)) for own in observations),
+                ", ".join(commonest_faults(chain(*observations))[:_MOST_FAULTS]),
             ]
         )
-    columns = ["Plane", "Exams", *(status.title() for status in Status), *_TITLES.values(), "Commonest faults"]
-    meanings = {"good": "a good capture", "doubtful": "only flagged or unsure ones", "missing": "none"}
+    titles = [*(status.title() for status in statuses), *(_TITLES[measure] for measure in measures)]
+    columns = ["Plane", "Exams", *titles, "Commonest faults"]
+    meanings = {
+        "good": "a good capture",
+        "doubtful": "only flagged or unsure ones",
+        "missing": "none" if names_planes else "no clip with a score",
+    }
     unjudged = sum(exam.unjudged > 0 for exam in exams)
-    left_out = (
-        f" {unjudged:,} exam(s) with a file that could not be judged are left out of the shares that lack a plane."
-    )
+    left_out = f" {unjudged:,} exam(s) with a file that could not be judged are left out of the shares of exams."
     faults = {fault for exam in exams for file in exam.files for own in file.captures for fault in own.failed}
     glossary = [html.join([html.tag("b", name), f": {words}. "]) for name, words in CRITERIA.items() if name in faults]
     return html.section(
@@ -116,10 +130,7 @@ def _exams(rate: Rate) -> str:
 
 def _finding(one: Comparison, label: str) -> html.Markup:
     assert one.others is not None
-    if one.measure == Measure.MISSING:
-        what = f"missing in {one.rate.value:.0%} of {_exams(one.rate)}"
-    else:
-        what = f"{one.rate.value:.0%} flagged in {_exams(one.rate)}"
+    what = _FINDINGS[one.measure].format(share=f"{one.rate.value:.0%}", exams=_exams(one.rate))
     sentences = [f"{what}, against {one.others.value:.0%} for the other {label}s."]
     if one.faults:
         sentences.append(f"Most often, {CRITERIA.get(one.faults[0], one.faults[0])}.")
