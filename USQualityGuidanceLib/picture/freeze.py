@@ -27,28 +27,30 @@ class _Proof(NamedTuple):
 
     levels: float
     """A difference that no key frame makes."""
+    creep_levels: float
+    """A difference that has built up in steps too small to count as changes."""
     changes: int
     """So many changes above the noise, sooner after each other than key frames come."""
     evidence: float
     """For a shift, as a chi-square of two degrees."""
 
 
-_WHILE_LIVE = _Proof(levels=6, changes=2, evidence=14)
-_WHILE_FROZEN = _Proof(levels=9, changes=3, evidence=25)
+_WHILE_LIVE = _Proof(levels=6, creep_levels=1.1, changes=2, evidence=14)
+_WHILE_FROZEN = _Proof(levels=9, creep_levels=1.8, changes=3, evidence=25)
 
 
 class ChangeWatch:
     """A picture is new if it has moved, if its speckle keeps changing, or if it is another altogether.
 
     Noise averages away in each patch. A key frame changes a frozen picture once, and moves nothing. Hard compression
-    takes the speckle out of a live picture, and leaves its drift.
+    takes the speckle out of a live picture, and leaves its drift. A scanner's smoothing makes it change by degrees.
     """
 
     def __init__(self) -> None:
         self._shape: tuple[int, ...] = ()
         self._changes = 0
         self._changed_s = self._last_s = self._standing_s = 0.0
-        self._last_means = self._standing = np.empty((0, 0), np.float32)
+        self._last_means = self._before_creep = self._standing = np.empty((0, 0), np.float32)
 
     def is_new(self, pixels: GreyImage, time_s: float) -> bool:
         """Whether this differs from the last picture for which the answer was yes."""
@@ -62,13 +64,14 @@ class ChangeWatch:
             new = self._changes_in_a_row(means, time_s) >= proof.changes or self._has_left(means, proof)
         self._last_means, self._last_s = means, time_s
         if new:
-            self._standing, self._standing_s = quarters, time_s
+            self._standing, self._standing_s, self._before_creep = quarters, time_s, means
         return new
 
     def _changes_in_a_row(self, means: Floats, time_s: float) -> int:
         """0 if this frame is no change. A grabber that is faster than its scanner repeats frames between changes."""
         if _difference(self._last_means, means) <= _NOISE_LEVELS:
             return 0
+        self._before_creep = means
         follows = self._changed_s == self._last_s or time_s - self._changed_s < _KEY_FRAMES_APART_S
         self._changes, self._changed_s = self._changes + 1 if follows else 1, time_s
         return self._changes
@@ -76,6 +79,8 @@ class ChangeWatch:
     def _has_left(self, means: Floats, proof: _Proof) -> bool:
         standing = _means(self._standing)
         if _difference(standing, means) > proof.levels:
+            return True
+        if _difference(self._before_creep, means) > proof.creep_levels:
             return True
         return _has_shifted(self._standing, means - standing, proof.evidence)
 

@@ -9,7 +9,7 @@ import numpy as np
 from USQualityGuidanceLib.core.layout import Box
 from USQualityGuidanceLib.core.types import Chroma, GreyImage
 
-_RAISED_BLACKS = range(8, 41)
+_RAISED_BLACKS = range(10, 41)
 _FLAT_LEVELS = 3
 _VIDEO_BLACK, _VIDEO_WHITE = 16, 235
 _LIT = 24
@@ -54,14 +54,17 @@ def _stretch(black: int, white: int) -> GreyImage:
 
 
 def _range_of(grey: GreyImage) -> tuple[int, int]:
-    """Scanners clip fluid and the space beside the fan to one black, so the darkest pixels share a level."""
+    """Scanners clip fluid and the space beside the fan to one black, so the darkest pixels share a level.
+
+    A picture with little black in it can still show, by both its ends, that it is in the limited range of video.
+    """
     ordered = np.sort(grey)
     darkest, dark, brightest = (int(ordered[round(share * len(ordered))]) for share in (0.005, 0.02, 0.998))
-    if dark not in _RAISED_BLACKS or dark - darkest > _FLAT_LEVELS or brightest - dark < _LIT:
+    if brightest - dark < _LIT:
         return 0, 255
-    if abs(dark - _VIDEO_BLACK) <= _FLAT_LEVELS and brightest <= _VIDEO_WHITE + 2 * _FLAT_LEVELS:
+    if abs(darkest - _VIDEO_BLACK - 1) <= _FLAT_LEVELS + 1 and brightest <= _VIDEO_WHITE + 2 * _FLAT_LEVELS:
         return _VIDEO_BLACK, _VIDEO_WHITE
-    return dark, 255
+    return (dark if dark in _RAISED_BLACKS and dark - darkest <= _FLAT_LEVELS else 0), 255
 
 
 def _top_of_tint(grey: GreyImage, cb: GreyImage, cr: GreyImage, black: int) -> float | None:

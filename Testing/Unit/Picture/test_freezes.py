@@ -46,3 +46,13 @@ def test_live_scanning_inside_still_menus_is_live():
     inside = np.s_[box.top // 2 : box.bottom // 2, box.left // 2 : box.right // 2]
     frames[:, *inside] = steady_hand(frames[0][inside], 2.5, fps=10, drift_px=1)
     assert [state for state, _, _ in stretches(ArrayRecording(frames, fps=10))] == [State.OK] * 2
+
+
+def test_a_picture_that_changes_only_by_degrees_is_live():
+    """A scanner's persistence blends each frame into the last, and a still probe gives no drift."""
+    grey = head()[::2, ::2].astype(np.float32)
+    speckle = np.random.default_rng(0).standard_normal((2, 45, 60)).repeat(4, axis=1).repeat(4, axis=2)
+    turns = np.arange(100) / 40 * 2
+    frames = [grey * (1 + 0.08 * (np.cos(turn) * speckle[0] + np.sin(turn) * speckle[1])) for turn in turns]
+    recording = ArrayRecording(np.rint(frames).clip(0, 255).astype(np.uint8), fps=40)
+    assert [state for state, _, _ in stretches(recording)] == [State.OK] * 2
