@@ -53,9 +53,7 @@ class ProtocolModel(QualityModel):
         features = measure_clip(samples, end_s, self._backbone)
         if isinstance(features, State):
             return features
-        name = name_plane(features.views)
-        # A clip that is most likely no plane at all is not given to its runner-up.
-        named = [plane for plane in name if plane in self._models and name.plane != OTHER]
+        named = self._named(features)
         results = [self._judge(plane, samples, end_s, features) for plane in (*named[:1], *self._own_planes)]
         candidates = [result for result in results if isinstance(result, Assessment) and self._may_be(result)]
         if not candidates:
@@ -70,6 +68,14 @@ class ProtocolModel(QualityModel):
 
     def has_seen(self, path: AnyPath) -> bool:
         return any(model.has_seen(path) for model in self._models.values())
+
+    def _named(self, features: ClipFeatures) -> list[str]:
+        """The protocol's standard planes that the clip may be, the likelier first."""
+        if len(self._own_planes) == len(self.planes):
+            return []
+        name = name_plane(features.views)
+        # A clip that is most likely no plane at all is not given to its runner-up.
+        return [plane for plane in name if plane in self._models and name.plane != OTHER]
 
     def _judge(self, plane: str, samples: Sequence[Sample], end_s: float, features: ClipFeatures) -> Assessment | State:
         model = self._models[plane]

@@ -83,20 +83,22 @@ def _write(
     return result
 
 
-def fit_phantom_model(out: AnyPath, progress: Progress = no_progress) -> FitReport:
-    """A quality model of the plane that `SCAN` looks for, learned from steady clips of a few phantoms."""
-    examples = _good_examples(lambda done, message: progress(done / 2, message))
-    return fit_quality(examples, out, progress=lambda done, message: progress(0.5 + done / 2, message))
+def fit_phantom_model(
+    out: AnyPath, progress: Progress = no_progress, *, plane: str = PLANE, name: str | None = None
+) -> FitReport:
+    """A quality model of one of the phantom's planes, learned from steady clips. Its scores call the plane `name`."""
+    examples = _good_examples(plane, lambda done, message: progress(done / 2, message))
+    return fit_quality(examples, out, plane=name, progress=lambda done, message: progress(0.5 + done / 2, message))
 
 
-def _good_examples(progress: Progress) -> list[GoodExample]:
+def _good_examples(plane: str, progress: Progress) -> list[GoodExample]:
     """Steady holds on the plane, with the scan's own settings."""
     examples, rng = [], np.random.default_rng(0)
     look = Look(CURVILINEAR, noise=NOISE, texture_seed=SCAN.seed)
     for number, (seed, age_weeks) in enumerate(_GOOD_FETUSES):
         progress(number / len(_GOOD_FETUSES), "building fetuses to learn from")
         phantom = Phantom(seed, age_weeks)
-        target = phantom.fetus.plane(PLANE, SCAN.shape)
+        target = phantom.fetus.plane(plane, SCAN.shape)
         for _ in range(_HOLDS):
             path = hand_path(target, SCAN.shape, rng, Timing(0, 0, _HOLD_S, 0), fps=SCAN.fps)
             examples.append(GoodExample(SimulatedScan(phantom, path, SCAN.shape, look), f"fetus {seed}"))
