@@ -27,12 +27,21 @@ from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.poses import read_poses
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.scores import read_scores
+from USQualityGuidanceLib.io.tables import open_table
 from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceLib.pipeline.live import record as live_record
 from USQualityGuidanceLib.pipeline.live.lanes import Lane
 from USQualityGuidanceLib.pipeline.live.measures import Latencies, PathLength
 from USQualityGuidanceLib.pipeline.live.replay import messages_of, replaying
-from USQualityGuidanceLib.pipeline.live.types import BestClip, LinkState, LiveImage, LivePose, LiveStatus, Preflight
+from USQualityGuidanceLib.pipeline.live.types import (
+    BestClip,
+    LinkState,
+    LiveChecklist,
+    LiveImage,
+    LivePose,
+    LiveStatus,
+    Preflight,
+)
 from USQualityGuidanceLib.quality.model import QualityModel
 from USQualityGuidanceLib.simulation.scan import ScanSettings, simulated_scan
 
@@ -117,6 +126,25 @@ def test_the_summary_and_the_debrief_tell_of_the_run(scan_file, replayed):
     for words in ("Simulated scan", "time to plane", f"{summary['path_length_mm']:.0f} mm", "Quality over", "<img"):
         assert words in page
     assert f"frames {best.first_frame} to {best.last_frame} of recording.igs.mhd" in page
+
+
+def test_the_record_holds_the_trainee_each_direction_and_the_planes(scan_file, models, tmp_path):
+    steps, count = [], open_recording(scan_file).info.frames
+    options = {"trainee": " T07 ", "steps": lambda: [steps.pop()] if steps else []}
+    options |= {"model": "transventricular", "landmarks": models["landmarks"]}
+    with replaying(scan_file) as port, running(tmp_path, port, **options) as run:
+        until(lambda: len(run.of(LivePose)) == count)
+        steps.append("skip")
+        until(lambda: not run.of(LiveChecklist)[-1].current)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    first = summary["planes"]["transventricular"]
+    assert (summary["trainee"], first["reached_s"], first["skipped"]) == ("T07", None, True)
+    assert first["path_length_mm"] == summary["path_length_mm"]
+    assert read_summary(tmp_path) == run.summary
+    given = [(live.pose.frame, live.directions.words) for live in run.of(LivePose) if live.directions]
+    assert len(given) > 30
+    with open_table(tmp_path / "directions.csv", ["frame", "directions", "confidence"]) as table:
+        assert [(row.integer("frame"), row.text("directions")) for row in table] == given
 
 
 def test_the_debrief_of_a_real_scan_holds_frames_only_when_asked_even_after_a_move(scan_file, models, tmp_path):

@@ -7,13 +7,22 @@ from pathlib import Path
 from tqdm import tqdm
 
 from USQualityGuidanceLib.cli.common.interruption import interruption
+from USQualityGuidanceLib.cli.common.keys import typed_lines
 from USQualityGuidanceLib.cli.common.picture_options import add_crop_and_flip
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
 from USQualityGuidanceLib.io.live_summary import DEBRIEF, LiveSummary
-from USQualityGuidanceLib.pipeline.live.debrief import debrief
-from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LiveStatus, Preflight, describe_lag
+from USQualityGuidanceLib.pipeline.live.debrief import debrief, outcome_words
+from USQualityGuidanceLib.pipeline.live.types import (
+    LiveChecklist,
+    LiveClip,
+    LiveEvent,
+    LiveStatus,
+    Preflight,
+    Step,
+    describe_lag,
+)
 from USQualityGuidanceLib.pipeline.live.verbs import live, preflight
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL
 
@@ -28,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", default=DEFAULT_MODEL, metavar="M", help="a shipped name or a bundle's folder (default: %(default)s)"
     )
     add("--landmarks", default=DEFAULT_SET, metavar="SET", help="head (default), phantom or a folder")
-    add("--target", metavar="NAME", help="the set's plane to reach (default: the one named like the model)")
+    add("--target", metavar="NAME", help="the set's plane to reach (default: the next that is missing)")
+    add("--trainee", default="", metavar="ID", help="who scans, for `usqg compare`; a code is better than a name")
     add("--config", metavar="XML", help="a PLUS configuration with the probe's calibration")
     add("--image", metavar="NAME", help="the image device to use, of several (default: the first)")
     add_crop_and_flip(parser)
@@ -58,6 +68,10 @@ class _Reporter:
         if isinstance(event, LiveClip):
             quality, self._scored_s = event.clip.quality, event.arrived_s
             self._quality = event.clip.state if quality is None else f"quality {quality:.0f}"
+        elif isinstance(event, LiveChecklist):
+            marks = ", ".join(f"{row.plane} {row.mark}" for row in event.rows if row.plane != event.current)
+            now = f"Find the {event.current} plane" if event.current else "No plane is left"
+            self._say("checklist", (now, marks), f"{now} ({marks})" if marks else now)
         elif isinstance(event, Preflight) and event.image:
             self._say("chain", (event.image, event.chain, event.missing), "\n".join(event.link_lines()))
             self._say("picture", event.picture, event.picture and f"Picture: {event.picture}")
@@ -85,10 +99,15 @@ def run(args: argparse.Namespace) -> int:
     if args.debrief:
         print(debrief(args.out, frames=args.frames))
         return 0
-    names = ("duration_s", "model", "landmarks", "target", "frames", "serve", "serve_host")
+    names = ("duration_s", "model", "landmarks", "target", "trainee", "frames", "serve", "serve_host")
     options = {name: getattr(args, name) for name in names}
+    lines = typed_lines()
+
+    def steps() -> list[Step]:
+        return [Step.REPEAT if line.strip().lower() == "r" else Step.SKIP for line in lines()]
+
     with interruption() as stop, tqdm(bar_format="{elapsed} {desc}", leave=False, disable=None) as bar:
-        summary = live(args.out, on_event=_Reporter(bar), stop=stop, **link, **options)
+        summary = live(args.out, on_event=_Reporter(bar), stop=stop, steps=steps, **link, **options)
     if not summary.frames_received:
         print(f"usqg: no image came from {args.host}:{args.port}; `usqg live --check` says why", file=sys.stderr)
         return 1
@@ -102,6 +121,9 @@ def _print(summary: LiveSummary, args: argparse.Namespace) -> None:
         f"{summary.frames_received} {'simulated ' * summary.simulated}frames, {summary.frames_dropped} dropped, "
         f"{summary.frames_located} located, {summary.clips} clips{latency}\n{args.out / DEBRIEF}"
     )
+    for plane, record in summary.planes.items():
+        when = "" if record.reached_s is None else f" from {record.reached_s:.1f} s"
+        print(f"{plane}: {outcome_words(record)}{when}")
     if summary.simulated and args.landmarks == DEFAULT_SET and 2 * summary.frames_located < summary.frames_received:
         print("The head set knows real heads only. For a scan of the phantom, use --landmarks phantom.")
     for problem in summary.problems:

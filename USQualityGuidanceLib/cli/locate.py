@@ -11,7 +11,7 @@ from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.output_kinds import POSES
 from USQualityGuidanceLib.core.results import PoseEstimate, TrackerProblem
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.guidance.directions import Directions, directions_to
+from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.storage import DEFAULT_SET
 from USQualityGuidanceLib.io.fingerprints import file_fingerprint, fingerprint
 from USQualityGuidanceLib.io.overruled import overruled
@@ -19,9 +19,8 @@ from USQualityGuidanceLib.io.poses import write_poses
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.io.readers import open_recording
 from USQualityGuidanceLib.io.tables import write_table
+from USQualityGuidanceLib.pipeline.guidance.direction_table import DIRECTION_COLUMNS, direction_row
 from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
-
-_DIRECTION_COLUMNS = ("frame", "distance_mm", "angle_deg", "directions", "simulated", "confidence", "source", "side")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,17 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fps", type=float, metavar="N", help="frames a second, for files with no timing")
     parser.add_argument("--config", metavar="XML", help="a PLUS configuration with the probe's calibration")
     add_crop_and_flip(parser)
-
-
-def _direction_row(pose: PoseEstimate, way: Directions) -> dict[str, object]:
-    row: dict[str, object] = {"frame": pose.frame, "directions": way.words, "confidence": round(pose.confidence, 4)}
-    if way.distance_mm is not None and way.angle_deg is not None:
-        row |= {"distance_mm": round(way.distance_mm, 1), "angle_deg": round(way.angle_deg, 1)}
-    if (bearing := way.bearing) is not None:
-        row |= {"confidence": round(bearing.confidence, 4), "source": bearing.speaker}
-        if bearing.crown is not None:
-            row["side"] = "open" if bearing.side_open else "settled"
-    return row
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,14 +56,14 @@ def run(args: argparse.Namespace) -> int:
             if pose.tracker_problem is not None:
                 problems.setdefault(pose.tracker_problem, pose.frame)
             if target is not None and (way := directions_to(target, pose, (info.height, info.width))) is not None:
-                advice.append({**_direction_row(pose, way), "simulated": info.simulated})
+                advice.append({**direction_row(pose, way), "simulated": info.simulated})
             yield pose
 
     with output.writing() as folder, progress_bar() as progress:
         poses = noted(locate_recording(recording, locator, progress))
         write_poses(folder / "poses.csv", poses, simulated=info.simulated or locator.landmarks.simulated)
         if target is not None:
-            write_table(folder / "directions.csv", _DIRECTION_COLUMNS, advice)
+            write_table(folder / "directions.csv", DIRECTION_COLUMNS, advice)
     print(f"{args.out / 'poses.csv'}: {', '.join(f'{count} {state}' for state, count in states.most_common())}")
     for problem, frame in problems.items():
         print(f"From frame {frame}, the tracker is not used. {problem.words}.")

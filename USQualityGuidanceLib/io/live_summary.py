@@ -1,6 +1,7 @@
 """`summary.json`, and the names of the other files in a live run's folder."""
 
 from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime
 from pathlib import Path
 
 from USQualityGuidanceLib.core import documents
@@ -8,6 +9,7 @@ from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.core.types import AnyPath
 
 SUMMARY, SCORES, POSES, DEBRIEF = "summary.json", "scores.csv", "poses.csv", "debrief.html"
+DIRECTIONS = "directions.csv"
 
 
 def recording_name(part: int) -> str:
@@ -22,6 +24,39 @@ class Part:
     file: str
     first_frame: int
     start_s: float
+
+
+@dataclass(frozen=True)
+class HeldClip:
+    """Its frames count within `file`, and its times from the start of the run."""
+
+    file: str
+    first_frame: int
+    last_frame: int
+    start_s: float
+    end_s: float
+    quality: float
+    anomaly: float
+
+
+@dataclass(frozen=True)
+class PlaneRecord:
+    """What one plane of the exam took."""
+
+    reached_s: float | None = None
+    """When it was first ticked off, from the run's first frame."""
+    search_s: float = 0.0
+    """How long it was looked for until then, or in vain: from when the plane before it was ticked off or skipped."""
+    path_length_mm: float | None = None
+    """The tracked probe's, during that search."""
+    held_s: float = 0.0
+    """In all holds that were long enough to count, each from the end of its first good clip."""
+    best: HeldClip | None = None
+    """Of those holds."""
+    missed_s: dict[str, float] = field(default_factory=dict)
+    """For how long the clips judged as this plane missed each criterion."""
+    skipped: bool = False
+    repeats: int = 0
 
 
 @dataclass(frozen=True)
@@ -63,6 +98,11 @@ class LiveSummary:
     problems: tuple[str, ...] = ()
     finished: bool = False
     """False while the run lasts, and after a crash."""
+    trainee: str = ""
+    started: str = ""
+    """In ISO 8601, with the offset from UTC."""
+    planes: dict[str, PlaneRecord] = field(default_factory=dict)
+    """In the protocol's order. Empty in a run of release 0.1.0."""
 
 
 def write_summary(folder: AnyPath, summary: LiveSummary) -> None:
@@ -82,4 +122,12 @@ def _parse(stored: documents.Fields) -> LiveSummary:
     values = {known.name: stored[known.name] for known in fields(LiveSummary) if known.name in stored}
     values["recordings"] = tuple(Part(**part) for part in stored["recordings"])
     values["problems"] = tuple(stored["problems"])
+    values["planes"] = {plane: _parse_plane(record) for plane, record in stored.get("planes", {}).items()}
+    values["trainee"] = str(stored.get("trainee") or "").strip()  # Users add or correct it by hand.
+    if values.get("started"):
+        datetime.fromisoformat(values["started"])
     return LiveSummary(**values)
+
+
+def _parse_plane(stored: documents.Fields) -> PlaneRecord:
+    return PlaneRecord(**stored | {"best": stored["best"] and HeldClip(**stored["best"])})

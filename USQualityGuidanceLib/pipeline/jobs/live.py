@@ -9,6 +9,7 @@ from pathlib import Path
 
 from USQualityGuidanceLib import __version__
 from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
+from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.io.igtl.address import LOOPBACK
 from USQualityGuidanceLib.io.igtl.client import IgtlClient, LinkChange
 from USQualityGuidanceLib.io.live_summary import LiveSummary
@@ -25,6 +26,7 @@ from USQualityGuidanceLib.pipeline.live.types import (
     LiveStatus,
     Preflight,
     Steering,
+    Step,
     Way,
 )
 from USQualityGuidanceLib.pipeline.worker.context import JobContext
@@ -42,6 +44,7 @@ class _Panel:
         self._context = context
         self._arrivals: list[Arrival] = [LinkChange(True)]
         self.steering: Steering | None = None
+        self.steps: list[Step] = []
 
     def __str__(self) -> str:
         return "the scene's nodes"
@@ -51,6 +54,8 @@ class _Panel:
             message = self._context.receive(timeout_s)
             if isinstance(message, Steering):
                 self.steering = message
+            elif isinstance(message, Step):
+                self.steps.append(message)
             elif message is not None:
                 self._arrivals += message
 
@@ -83,11 +88,8 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
             request, frames = stack.enter_context(_rehearsal(context, request, Path(out).parent))
         intake = _intake(stack.enter_context(_source(request, panel)), request)
         model, locator = live.open_models(request.model, request.landmarks)
-        targets = locator.landmarks.targets
-        if steering.target != "" and steering.target not in targets:
-            wanted = (plane for plane in (model.name, *model.planes, *targets) if plane in targets)
-            steering = replace(steering, target=next(wanted, ""))
-        context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target or ""))
+        steering = replace(steering, target=_first_target(steering.target, model, locator))
+        context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target))
 
         def tell(event: LiveEvent) -> None:
             emit(event)
@@ -100,9 +102,11 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
             if panel.steering is not None:
                 running.steer(panel.steering)
                 panel.steering = None
+            while panel.steps:
+                running.step(panel.steps.pop(0))
             return context.cancelled or ended.is_set()
 
-        running = LiveRun(intake, out, model, locator, steering, tell)
+        running = LiveRun(intake, out, model, locator, steering, tell, trainee=request.trainee)
         summary = running.run(stop)
     write_debrief(out, frames=request.frames)
     return summary
@@ -110,6 +114,14 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
 
 def debrief(context: JobContext, folder: str, frames: bool) -> Path:
     return write_debrief(folder, frames=frames)
+
+
+def _first_target(wanted: str | None, model: QualityModel, locator: Locator) -> str | None:
+    """None to follow the checklist. A model whose plane has no name takes the target of its name, or the first."""
+    targets = locator.landmarks.targets
+    if wanted == "" or wanted in targets:
+        return wanted
+    return None if model.planes or model.name in targets else next(iter(targets), "")
 
 
 def _emit(context: JobContext, event: LiveEvent) -> None:

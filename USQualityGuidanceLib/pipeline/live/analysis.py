@@ -14,6 +14,8 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.pipeline.guidance.direction_table import direction_row
+from USQualityGuidanceLib.pipeline.live.checklist import Checklist, in_run, merit
 from USQualityGuidanceLib.pipeline.live.measures import Latencies, PathLength
 from USQualityGuidanceLib.pipeline.live.record import RecordedFrame, Recorder
 from USQualityGuidanceLib.pipeline.live.types import BestClip, LiveClip, LiveEvent, LivePose
@@ -45,11 +47,11 @@ class _HurriedScorer(ClipScorer):
 
 
 class LiveQuality:
-    def __init__(self, model: QualityModel, outlets: Outlets, patience_s: float) -> None:
-        self._model, self._outlets, self._patience_s = model, outlets, patience_s
+    def __init__(self, model: QualityModel, checklist: Checklist, outlets: Outlets, patience_s: float) -> None:
+        self._model, self._checklist, self._outlets, self._patience_s = model, checklist, outlets, patience_s
         self._scorer: _HurriedScorer | None = None
         self._recent: deque[RecordedFrame] = deque()
-        self._least_anomaly = float("inf")
+        self._best: ClipScore | None = None
         self.clips = 0
         self.time_to_plane_s: float | None = None
 
@@ -79,15 +81,16 @@ class LiveQuality:
 
     def _report(self, clip: ClipScore) -> None:
         index = (clip.last_frame or 0) + self._recent[-1].part.first_frame
-        last = min(self._recent, key=lambda recorded: abs(recorded.live.frame.index - index)).live
-        time_s = last.frame.time_s or 0.0
+        at_end = min(self._recent, key=lambda recorded: abs(recorded.live.frame.index - index))
+        last, time_s = at_end.live, at_end.live.frame.time_s or 0.0
+        self._checklist.take(in_run(clip, at_end.part.start_s), at_end.path_mm)
         self._outlets.tell(LiveClip(clip, last.frame.pixels.shape, last.arrived_s, last.timestamp_s))
         self._outlets.recorder.add_clip(clip)
         self.clips += 1
         if clip.flagged is False and self.time_to_plane_s is None:
             self.time_to_plane_s = time_s
-        if clip.anomaly is not None and clip.anomaly < self._least_anomaly:
-            self._least_anomaly = clip.anomaly
+        if clip.anomaly is not None and (self._best is None or merit(clip) > merit(self._best)):
+            self._best = clip
             height, width = last.frame.pixels.shape
             size = (_THUMBNAIL_WIDTH, min(max(1, height * _THUMBNAIL_WIDTH // width), 2 * _THUMBNAIL_WIDTH))
             self._outlets.tell(BestClip(clip, time_s, cv2.resize(last.frame.pixels, size)))
@@ -99,6 +102,8 @@ class LiveGuidance:
         self._run: object = None
         self.target: Target | None = None
         self.time_to_target_s: float | None = None
+        self.shown = True
+        """False while exam mode hides the directions."""
         self.path = PathLength(step_mm=5.0)
 
     def aim_at(self, name: str | None) -> None:
@@ -117,7 +122,12 @@ class LiveGuidance:
         self._outlets.tell(LivePose(pose, shape, live.arrived_s, directions, live.timestamp_s))
         self._outlets.latencies.add(time.perf_counter() - live.arrived_s)
         self._outlets.recorder.add_pose(pose, live.simulated)
+        if directions is not None:
+            given = {"time_s": round(frame.time_s or 0.0, 6), "target": directions.target, "shown": self.shown}
+            self._outlets.recorder.add_directions(
+                direction_row(pose, directions) | given | {"simulated": live.simulated}
+            )
         if pose.state is State.OK and pose.image_to_model is not None:
             self.path.add(frame.time_s or 0.0, probe_position(*pose.of_picture(pose.image_to_model, shape)))
-        if directions and directions.on_target and self.time_to_target_s is None:
+        if directions and directions.on_target and target is self.target and self.time_to_target_s is None:
             self.time_to_target_s = frame.time_s

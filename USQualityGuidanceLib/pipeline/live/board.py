@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from USQualityGuidanceLib.core.results import GazeMap
+from USQualityGuidanceLib.pipeline.live.checklist import merit
 from USQualityGuidanceLib.pipeline.live.types import (
     BestClip,
     LinkState,
+    LiveChecklist,
     LiveClip,
     LiveEvent,
     LiveImage,
     LivePose,
     LiveStatus,
+    LiveTarget,
     Preflight,
 )
 
@@ -36,6 +39,8 @@ class LiveBoard:
     pose: LivePose | None = None
     clip: LiveClip | None = None
     best: BestClip | None = None
+    checklist: LiveChecklist | None = None
+    target: str = ""
 
     def take(self, event: LiveEvent) -> None:
         if isinstance(event, LiveStatus):
@@ -48,7 +53,11 @@ class LiveBoard:
             self.pose = event
         elif isinstance(event, LiveClip):
             self.clip = event
-        elif self.best is None or (event.clip.anomaly or 0.0) < (self.best.clip.anomaly or 0.0):
+        elif isinstance(event, LiveChecklist):
+            self.checklist = event
+        elif isinstance(event, LiveTarget):
+            self.target = event.name
+        elif self.best is None or merit(event.clip) > merit(self.best.clip):
             self.best = event
 
     @property
@@ -65,7 +74,10 @@ class LiveBoard:
 
     def fresh_pose(self, now_s: float) -> LivePose | None:
         """None on a frozen picture too, which no longer shows where the probe is."""
-        return self.pose if self.pose and self._is_fresh(self.pose.arrived_s, POSE_FRESH_S, now_s) else None
+        live = self.pose
+        if live is None or (live.directions and live.directions.target != self.target):
+            return None
+        return live if self._is_fresh(live.arrived_s, POSE_FRESH_S, now_s) else None
 
     def fresh_clip(self, now_s: float) -> LiveClip | None:
         return self.clip if self.clip and self._is_fresh(self.clip.arrived_s, CLIP_FRESH_S, now_s) else None

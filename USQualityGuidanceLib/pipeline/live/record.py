@@ -16,6 +16,7 @@ from USQualityGuidanceLib.core.output_kinds import LIVE_RUN
 from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.io.live_summary import (
+    DIRECTIONS,
     POSES,
     SCORES,
     LiveSummary,
@@ -27,6 +28,8 @@ from USQualityGuidanceLib.io.live_summary import (
 from USQualityGuidanceLib.io.plus_writer import PlusWriter
 from USQualityGuidanceLib.io.poses import PosesWriter
 from USQualityGuidanceLib.io.scores import ScoresWriter
+from USQualityGuidanceLib.io.tables import Cells, TableWriter
+from USQualityGuidanceLib.pipeline.guidance.direction_table import DIRECTION_COLUMNS
 from USQualityGuidanceLib.pipeline.live.types import LiveFrame
 
 MAX_UNWRITTEN_BYTES = 128 * 2**20
@@ -41,6 +44,8 @@ class RecordedFrame:
     """Its frame is numbered as in the recording."""
     part: Part
     dropped: bool = False
+    path_mm: float | None = None
+    """How far the tracked probe has gone, up to this frame."""
 
     @property
     def in_part(self) -> Frame:
@@ -67,6 +72,7 @@ class Recorder:
         write_summary(self.folder, LiveSummary())
         self._scores = ScoresWriter(self.folder / SCORES)
         self._poses = PosesWriter(self.folder / POSES, simulated=simulated_poses)
+        self._directions = TableWriter(self.folder / DIRECTIONS, (*DIRECTION_COLUMNS, "time_s", "target", "shown"))
         self._writer: PlusWriter | None = None
         self._thread = ThreadPoolExecutor(1)
         self._closed = threading.Event()
@@ -112,6 +118,13 @@ class Recorder:
 
         self._submit(write)
 
+    def add_directions(self, row: Cells) -> None:
+        def write() -> None:
+            self._directions.write_cells(row)
+            self._directions.flush()
+
+        self._submit(write)
+
     def add_summary(self, summary: Callable[[], LiveSummary]) -> None:
         def write() -> None:
             with suppress(PermissionError):  # Windows cannot replace a file that is being read. The next one will do.
@@ -123,6 +136,7 @@ class Recorder:
         self._submit(self._close_part)
         self._submit(self._scores.close)
         self._submit(self._poses.close)
+        self._submit(self._directions.close)
         self._thread.shutdown()
         self._closed.set()
         self._syncing.join()
@@ -133,7 +147,7 @@ class Recorder:
         while not is_last:
             is_last = self._closed.wait(SYNC_S)
             # Pixels go before the header that counts them.
-            patterns = ("recording*.raw", "recording*.mhd", SCORES, POSES)
+            patterns = ("recording*.raw", "recording*.mhd", SCORES, POSES, DIRECTIONS)
             for path in (path for pattern in patterns for path in self.folder.glob(pattern)):
                 with suppress(OSError):  # A failing disk shows in the writing itself.
                     sync(path)

@@ -5,18 +5,30 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 
+from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.core.geometry import probe_position
 from USQualityGuidanceLib.core.types import AnyPath
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.io.live_summary import LiveSummary, write_summary
 from USQualityGuidanceLib.pipeline.live.analysis import LiveGuidance, LiveQuality, Outlets
+from USQualityGuidanceLib.pipeline.live.checklist import Checklist, Moment
 from USQualityGuidanceLib.pipeline.live.intake import Intake
 from USQualityGuidanceLib.pipeline.live.lanes import Lane
 from USQualityGuidanceLib.pipeline.live.measures import Latencies, PathLength
 from USQualityGuidanceLib.pipeline.live.record import RecordedFrame, Recorder
-from USQualityGuidanceLib.pipeline.live.types import LiveEvent, LiveFrame, LiveImage, LiveStatus, Steering
+from USQualityGuidanceLib.pipeline.live.types import (
+    LiveChecklist,
+    LiveEvent,
+    LiveFrame,
+    LiveImage,
+    LiveStatus,
+    LiveTarget,
+    Steering,
+    Step,
+)
 from USQualityGuidanceLib.quality.model import QualityModel
 
 _log = logging.getLogger(__name__)
@@ -24,6 +36,19 @@ _log = logging.getLogger(__name__)
 PATIENCE_S = 0.15
 """How long a frame may wait for guidance before a newer one takes its place. A clip may wait twice that."""
 _TICK_S, _STATUS_S, _REPORT_S = 0.025, 0.2, 1.0
+_LONGEST_ID = 60
+
+
+def checked_trainee(trainee: str) -> str:
+    trainee = " ".join(trainee.split())
+    if len(trainee) > _LONGEST_ID or not trainee.isprintable():
+        raise UsageError(f"a trainee's ID is plain text of at most {_LONGEST_ID} letters, such as T07")
+    return trainee
+
+
+def planes_of(model: QualityModel) -> tuple[str, ...]:
+    """The checklist's. A model whose plane has no name lends it its own."""
+    return model.planes or (model.name,)
 
 
 class LiveRun:
@@ -36,16 +61,22 @@ class LiveRun:
         steering: Steering,
         tell: Callable[[LiveEvent], None],
         patience_s: float = PATIENCE_S,
+        trainee: str = "",
     ) -> None:
         """`tell` is called from several threads, and must not wait. `run` must follow."""
         if steering.target:
             locator.landmarks.target(steering.target)
+        self._trainee, self._started = checked_trainee(trainee), datetime.now().astimezone()
+        self._checklist = Checklist(planes_of(model))
+        self._told: LiveChecklist | None = None
+        self._targets = {name.casefold(): name for name in locator.landmarks.targets}
         self._intake, self._tell, self._patience_s = intake, tell, patience_s
         self._names = model.name, locator.landmarks.name
         self._recorder = Recorder(out, simulated_poses=locator.landmarks.simulated)
         self._latencies = Latencies()
         outlets = Outlets(self._recorder, self._latencies, tell, self._drop)
-        self._quality, self._guidance = LiveQuality(model, outlets, 2 * patience_s), LiveGuidance(locator, outlets)
+        self._quality = LiveQuality(model, self._checklist, outlets, 2 * patience_s)
+        self._guidance = LiveGuidance(locator, outlets)
         self._path = PathLength(step_mm=2.0)
         self._lock = threading.Lock()
         self._received = self._dropped = 0
@@ -57,8 +88,16 @@ class LiveRun:
         self.steer(steering)
 
     def steer(self, steering: Steering) -> None:
-        self._guidance.aim_at(steering.target)
+        self._steering, self._guidance.shown = steering, not steering.exam
         self._exam = steering.exam and (self._exam or not self._received)
+        self._aim(self._checklist.shown())
+
+    def step(self, step: Step) -> None:
+        """From any thread."""
+        if step is Step.SKIP:
+            self._checklist.skip(self._now())
+        else:
+            self._checklist.repeat(self._now())
 
     def run(self, stop: Callable[[], bool]) -> LiveSummary:
         """Until `stop` says so. The files are finished however it ends."""
@@ -77,6 +116,7 @@ class LiveRun:
                 self._quality.finish()
             finally:
                 self._recorder.close()
+                self._tell(self._checklist.shown())
                 summary = self._summary(finished=True)
                 write_summary(self._recorder.folder, summary)
         return summary
@@ -89,6 +129,7 @@ class LiveRun:
             frames = self._intake.receive(_TICK_S)
             for live in frames:
                 self._accept(live, lanes)
+            self._follow_checklist()
             now_s = time.perf_counter()
             with self._lock:
                 self._seconds_in_state[status.state.value] += now_s - last_s
@@ -104,8 +145,30 @@ class LiveRun:
                 self._image_lag_s = preflight.image_lag_s or self._image_lag_s
                 self._recorder.add_summary(self._summary)
 
+    def _follow_checklist(self) -> None:
+        if (shown := self._checklist.shown()) != self._told:
+            if self._told is not None and shown.current != self._told.current:
+                self._aim(shown)
+            self._told = shown
+            self._tell(shown)
+
+    def _aim(self, checklist: LiveChecklist) -> None:
+        """A plane that the set lacks gets no directions. With none missing, they go on leading to the last."""
+        name = self._steering.target
+        if name is None and checklist.current:
+            name = self._targets.get(checklist.current.casefold(), "")
+        if name is not None:
+            self._guidance.aim_at(name)
+        self._tell(LiveTarget(self._guidance.target.name if self._guidance.target else ""))
+
+    def _now(self) -> Moment:
+        return Moment(self._duration_s, self._path.length_mm if self._path.count else None)
+
     def _accept(self, live: LiveFrame, lanes: list[Lane[RecordedFrame]]) -> None:
         frame = live.frame
+        self._duration_s = frame.time_s or 0.0
+        if (pose := live.picture.image_to_reference) is not None:
+            self._path.add(self._duration_s, probe_position(pose, live.picture.pixels.shape))
         recorded = self._recorder.add_frame(live)
         with self._lock:
             self._received += 1
@@ -113,14 +176,12 @@ class LiveRun:
         if recorded is None:
             self._problems["disk"] = "frames were lost, since the disk is too slow for the stream"
         else:
+            recorded.path_mm = self._now().path_mm
             for lane in lanes:
                 lane.put(recorded, live.original.nbytes)
         self._tell(LiveImage(frame.pixels, live.arrived_s))
-        self._duration_s = frame.time_s or 0.0
         if self._intake.lasting_problem:
             self._problems["picture"] = self._intake.lasting_problem
-        if (pose := live.picture.image_to_reference) is not None:
-            self._path.add(self._duration_s, probe_position(pose, live.picture.pixels.shape))
 
     def _guarded(self, job: str, push: Callable[[RecordedFrame], None], recorded: RecordedFrame) -> None:
         """A frame that a model cannot take must not end the scan, nor its recording."""
@@ -186,4 +247,7 @@ class LiveRun:
             recordings=tuple(self._recorder.parts),
             problems=self._all_problems(),
             finished=finished,
+            trainee=self._trainee,
+            started=self._started.isoformat(timespec="seconds"),
+            planes=self._checklist.records(self._now()),
         )

@@ -14,6 +14,7 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import ClipScore, PoseEstimate
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.io.igtl.address import DEFAULT_PORT, LOOPBACK
+from USQualityGuidanceLib.io.live_summary import PlaneRecord
 
 if TYPE_CHECKING:
     from USQualityGuidanceLib.guidance.directions import Directions
@@ -173,12 +174,41 @@ class BestClip:
     thumbnail: GreyImage
 
 
+class Mark(StrEnum):
+    MISSING = "missing"
+    DONE = "done"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class ChecklistRow:
+    plane: str
+    mark: Mark
+    record: PlaneRecord
+
+
+@dataclass(frozen=True)
+class LiveChecklist:
+    rows: tuple[ChecklistRow, ...]
+    current: str
+    """The plane to look for now; empty once none is missing."""
+    ticks: int = 0
+    """How many times a plane has been ticked off."""
+
+
+class Step(StrEnum):
+    """What a key or a pedal does to the checklist."""
+
+    SKIP = "skip"
+    REPEAT = "repeat"
+
+
 @dataclass(frozen=True)
 class Steering:
     """What the user may change during a run."""
 
     target: str | None = None
-    """None, like an empty name, aims at no plane."""
+    """None follows the checklist, and an empty name aims at no plane."""
     exam: bool = False
 
 
@@ -205,6 +235,7 @@ class LiveRequest:
     serve: int | None = None
     """The port on which to send the results."""
     serve_host: str = LOOPBACK
+    trainee: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +243,15 @@ class LiveStart:
     """The worker is ready for frames."""
 
     overview: "SetOverview | None" = None
-    target: str = ""
+    target: str | None = None
+    """As in `Steering`."""
 
 
-LiveEvent = LiveStatus | Preflight | LiveImage | LivePose | LiveClip | BestClip
+@dataclass(frozen=True)
+class LiveTarget:
+    """The set's plane that the directions now lead to; empty for none."""
+
+    name: str
+
+
+LiveEvent = LiveStatus | Preflight | LiveImage | LivePose | LiveClip | BestClip | LiveChecklist | LiveTarget

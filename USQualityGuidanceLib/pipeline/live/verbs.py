@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -24,9 +24,9 @@ from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceLib.pipeline.live.debrief import debrief
 from USQualityGuidanceLib.pipeline.live.intake import Intake, Source
 from USQualityGuidanceLib.pipeline.live.record import check_folder
-from USQualityGuidanceLib.pipeline.live.run import PATIENCE_S, LiveRun
+from USQualityGuidanceLib.pipeline.live.run import PATIENCE_S, LiveRun, checked_trainee
 from USQualityGuidanceLib.pipeline.live.serving import ResultServer
-from USQualityGuidanceLib.pipeline.live.types import LiveEvent, Preflight, Steering
+from USQualityGuidanceLib.pipeline.live.types import LiveEvent, Preflight, Steering, Step
 from USQualityGuidanceLib.quality.model import DEFAULT_MODEL, QualityModel
 
 PREFLIGHT_S = 2.0
@@ -107,6 +107,7 @@ def live(
     model: AnyPath | QualityModel = DEFAULT_MODEL,
     landmarks: AnyPath | Locator = DEFAULT_SET,
     target: str | None = None,
+    trainee: str = "",
     config: AnyPath | None = None,
     image: str | None = None,
     crop: Crop | None = None,
@@ -116,26 +117,36 @@ def live(
     serve_host: str = LOOPBACK,
     on_event: Callable[[LiveEvent], None] = lambda event: None,
     stop: Callable[[], bool] = lambda: False,
+    steps: Callable[[], Iterable[Step | str]] = tuple,
     patience_s: float = PATIENCE_S,
 ) -> LiveSummary:
     """Scores, locates and records a stream into the folder `out`, for `duration_s` or until `stop` says so.
 
-    `target` is by default the set's plane that is named like the model. `frames` puts the best clip's pictures in the
-    debrief. `crop` and `flip` overrule where the ultrasound is found, and which way up. `on_event` is called from
-    several threads, and must not wait. `serve` is a port on which to send the results over OpenIGTLink.
+    The directions lead to the next missing plane of the checklist, unless `target` names one plane of the set.
+    `trainee` is an ID for `compare`. `steps` is asked many times a second for any "skip" or "repeat" since the last.
+    `frames` puts the best clips' pictures in the debrief. `crop` and `flip` overrule where the ultrasound is found, and
+    which way up. `on_event` is called from several threads, and must not wait. `serve` is a port on which to send the
+    results over OpenIGTLink.
     """
     if duration_s is not None and not duration_s > 0:
         raise UsageError(f"the duration must be more than 0 s, not {duration_s:g}")
     check_ports(host, port, serve)
+    trainee = checked_trainee(trainee)
     with closing(IgtlClient(host, port)) as client, serving(serve, serve_host, on_event) as tell:
         check_folder(Path(out))
         intake = open_intake(client, config, image, crop, flip)
         model, locator = open_models(model, landmarks)
-        if target is None:
-            target = next((plane for plane in (model.name, *model.planes) if plane in locator.landmarks.targets), None)
-        run = LiveRun(intake, out, model, locator, Steering(target), tell, patience_s)
+        if target is None and len(model.planes) == 1 and model.name in locator.landmarks.targets:
+            target = model.name
+        run = LiveRun(intake, out, model, locator, Steering(target), tell, patience_s, trainee)
         end_s = time.perf_counter() + (duration_s or math.inf)
+
+        def is_over() -> bool:
+            for step in steps():
+                run.step(Step(step))
+            return stop() or time.perf_counter() >= end_s
+
         try:
-            return run.run(lambda: stop() or time.perf_counter() >= end_s)
+            return run.run(is_over)
         finally:
             debrief(out, frames=frames)

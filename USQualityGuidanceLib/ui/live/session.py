@@ -10,7 +10,15 @@ from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
 from USQualityGuidanceLib.io.live_summary import LiveSummary
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.pipeline.live.board import LiveBoard
-from USQualityGuidanceLib.pipeline.live.types import LiveImage, LiveRequest, LiveStart, Preflight, Steering, Way
+from USQualityGuidanceLib.pipeline.live.types import (
+    LiveImage,
+    LiveRequest,
+    LiveStart,
+    LiveTarget,
+    Preflight,
+    Steering,
+    Way,
+)
 from USQualityGuidanceLib.pipeline.worker.client import Job, WorkerDied
 from USQualityGuidanceLib.scene.events import Signal
 from USQualityGuidanceLib.scene.live_nodes import NodeFeed
@@ -119,7 +127,7 @@ class LiveSession:
         self.changed.emit()
 
     def _take_over(self) -> None:
-        self.view.take_over(self.overview, self.steering.target or "", self.steering.exam)
+        self.view.take_over(self.overview, self.board.target, self.steering.exam)
 
     def _progress(self, fraction: float, message: str) -> None:
         self.activity = f"{message}… {fraction:.0%}" if fraction else f"{message}…"
@@ -132,6 +140,8 @@ class LiveSession:
         self.board.take(event)
         if isinstance(event, LiveImage):
             self.view.draw_image(self.board)
+        elif isinstance(event, LiveTarget) and self.view.showing:
+            self._take_over()
 
     def _started(self, start: LiveStart) -> None:
         if start.overview is not None:
