@@ -25,6 +25,7 @@ _VERBS = {
     "preflight": "pipeline.live.verbs",
     "replay": "pipeline.live.replay",
     "debrief": "pipeline.live.debrief",
+    "compare": "pipeline.compare.verbs",
     "review_queue": "pipeline.review.verbs",
     "review_find": "pipeline.review.verbs",
     "review_merge": "pipeline.review.verbs",

@@ -27,6 +27,7 @@ COMMANDS = {
     "train guidance": "adapt the guidance model to your own tracked sweeps, or train the paper's",
     "evaluate guidance": "measure recall and pose error of guidance models on tracked sweeps",
     "live": "score, locate and record an OpenIGTLink stream",
+    "compare": "set live runs side by side: trainees, learning curves and a table for statistics",
     "replay": "serve a recording or a simulated scan as a PLUS server would",
     "benchmark": "time every feature, and the defaults against the papers' models and peers",
 }

@@ -112,11 +112,12 @@ PEERS = Kind(
     "the benchmark's fitted peers",
     (("peers.json", _VERSIONED), ("transventricular whole frame/images.npz", "")),
 )
+COMPARISON = Kind("comparison", "a comparison of live runs", (("comparison.csv", "^trainee,expert,run,"),))
 SCAN = Kind("simulated scan", "a simulated scan")
 
 KINDS = (
     *(LIVE_RUN, DEMO, REVIEW, AUDIT, LANDMARK_SET, RETRAINED_MODEL, QUALITY_MODEL, GUIDANCE_MODEL, ROI_MODEL, EXPORT),
-    *(QUALITY_EVALUATION, GUIDANCE_EVALUATION, GAZE_CHECK, POSES, PEERS, SCAN),
+    *(QUALITY_EVALUATION, GUIDANCE_EVALUATION, GAZE_CHECK, POSES, PEERS, COMPARISON, SCAN),
 )
 _PARTS = {POSES: (LIVE_RUN, DEMO), QUALITY_MODEL: (RETRAINED_MODEL,)}
 """Kinds whose signs are also among the files of others."""

@@ -4,7 +4,7 @@ import argparse
 import glob
 import os
 
-_PATH_LISTS = ("paths", "good", "bad", "data", "queries", "others")
+_PATH_LISTS = ("paths", "good", "bad", "data", "queries", "others", "expert")
 """The arguments, of any command, that take several files."""
 
 
