@@ -35,7 +35,7 @@ def test_planes_are_ticked_off_in_any_order_and_each_gets_its_own_search():
     head, abdomen, femur = checklist.records(Moment(15, 150)).values()
     assert (abdomen.reached_s, abdomen.search_s, abdomen.held_s) == pytest.approx((5.167, 5.167, 3), abs=0.01)
     assert abdomen.missed_s == pytest.approx({"size": 2, "gain": 2}, abs=0.01)
-    assert (head.reached_s, head.search_s, head.path_length_mm) == pytest.approx((11, 5.833, 58.3), abs=0.05)
+    assert (head.reached_s, head.search_s, head.path_length_mm) == pytest.approx((11, 3.833, 38.3), abs=0.05)
     assert (femur.reached_s, femur.search_s, femur.path_length_mm, femur.best) == (None, 4, 40, None)
 
 

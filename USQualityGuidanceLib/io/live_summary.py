@@ -1,6 +1,6 @@
 """`summary.json`, and the names of the other files in a live run's folder."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -46,7 +46,7 @@ class PlaneRecord:
     reached_s: float | None = None
     """When it was first ticked off, from the run's first frame."""
     search_s: float = 0.0
-    """How long it was looked for until then, or in vain: from when the plane before it was ticked off or skipped."""
+    """How long it was looked for until then, or in vain: from when the plane before it was let go or skipped."""
     path_length_mm: float | None = None
     """The tracked probe's, during that search."""
     held_s: float = 0.0
@@ -130,4 +130,4 @@ def _parse(stored: documents.Fields) -> LiveSummary:
 
 
 def _parse_plane(stored: documents.Fields) -> PlaneRecord:
-    return PlaneRecord(**stored | {"best": stored["best"] and HeldClip(**stored["best"])})
+    return replace(PlaneRecord(**stored), best=HeldClip(**stored["best"]) if stored["best"] else None)

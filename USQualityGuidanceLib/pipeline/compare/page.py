@@ -85,7 +85,7 @@ def _standings(trainees: Sequence[Trainee], experts: Sequence[Trainee]) -> list[
         html.table(columns, rows, row_facets=[_facets(one) for one in (*trainees, *experts)]),
         html.note(
             "Places go by the share of planes held, and then by the search. Figures are medians over the planes that "
-            "were held. A plane's search runs from when the plane before it was ticked off or skipped."
+            "were held. A plane's search runs from when the plane before it was let go or skipped."
         ),
     ]
 

@@ -30,6 +30,8 @@ class _Hold:
     first_end_s: float
     best: ClipScore
     counted_s: float = 0.0
+    ticked: bool = False
+    """Whether this is the hold that ticked its plane off."""
 
 
 class Checklist:
@@ -109,6 +111,9 @@ class Checklist:
             self._end_search(plane, now)
             self._pass(plane, Mark.DONE)
             self._ticks += 1
+            hold.ticked = True
+        if hold.ticked:  # Holding a plane for longer must not count against the next.
+            self._start_search(now)
         record = self._records[plane]
         self._records[plane] = replace(
             record,
@@ -136,6 +141,10 @@ class Checklist:
     def _end_search(self, plane: str, now: Moment) -> None:
         """The time and the path since the last search ended count for `plane`, whichever was asked for."""
         self._records[plane] = self._searched(self._records[plane], now)
+        self._start_search(now)
+
+    def _start_search(self, now: Moment) -> None:
+        """A clip may come after a key that was pressed later than its end."""
         self._search_start = max(now, self._search_start, key=lambda moment: moment.time_s)
 
     def _searched(self, record: PlaneRecord, now: Moment) -> PlaneRecord:

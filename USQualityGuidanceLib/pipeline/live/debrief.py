@@ -111,7 +111,7 @@ def _planes(planes: dict[str, PlaneRecord]) -> Markup:
         html.table(columns, [row(plane, record) for plane, record in planes.items()]),
         html.note(
             f"A plane is ticked off once its clips have stayed good for {HOLD_S:g} s. Its search starts when the plane "
-            "before it is ticked off or skipped, and the path is the tracked probe's during that search."
+            "before it is let go or skipped, and the path is the tracked probe's during that search."
         ),
     )
 
