@@ -43,7 +43,7 @@ slicer = pytest.importorskip("slicer", reason='needs the "viewer" extra')
 
 from USQualityGuidanceLib.scene import nodes
 from USQualityGuidanceLib.scene.live_nodes import NodeFeed
-from USQualityGuidanceLib.scene.live_view import quality_words
+from USQualityGuidanceLib.scene.live_words import mend_words, quality_words
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,8 @@ def port(scan, tab):
 
 
 def start(tab):
-    tab.workspace.settings.set("landmarks", "phantom")
+    tab.setup.sets.setCurrentIndex(1)  # The phantom's.
+    tab.setup.sets.activated.emit(1)
     tab.start_button.click()
     return tab.session
 
@@ -81,6 +82,9 @@ def test_a_scan_is_checked_guided_examined_recorded_and_debriefed(tab, port, wai
     wait_until(lambda: "TRANSFORM ProbeToReference" in tab.preflight.text())
     assert "Pose: ImageToReference" in tab.preflight.text()
 
+    tab.setup.trainee.setText("T07")
+    tab.setup.picture.flip.setCurrentIndex(1)
+    tab.setup.picture.crop.setText("2,0,156,120")
     tab.source.serve.click()
     tab.source.serve_port.setValue(results_port := free_port())
     session = start(tab)
@@ -106,7 +110,9 @@ def test_a_scan_is_checked_guided_examined_recorded_and_debriefed(tab, port, wai
     assert view.headline.text
 
     stop(tab, wait_until)
-    assert read_summary(session.folder).finished
+    summary = read_summary(session.folder)
+    assert (summary.finished, summary.trainee, summary.landmarks) == (True, "T07", "phantom")
+    assert "2,0,156,120" in summary.picture
     assert (session.folder / "debrief.html").is_file()
     assert not nodes.find_nodes(tab.workspace.stage.scene, "vtkMRMLScalarVolumeNode", "live")
     assert not (view.headline.text or view.state.text or tab.workspace.display.gaze_label.text)
@@ -136,7 +142,7 @@ def test_the_image_stays_upright_with_its_gaze_when_the_probe_turns_90_degrees(t
             )
             wait_until(lambda sent=pixels: session.board.image and np.array_equal(session.board.image.pixels, sent))
             wait_until(lambda: tab.workspace.display.gaze_label.text)
-            for caption in (session.view.headline, session.view.verdict, session.view.state, session.view.cause):
+            for caption in session.view.captions:
                 caption.show("")
             tab.workspace.display.gaze_label.actor.VisibilityOff()
             picture = stage.slice_view.capture()
@@ -211,17 +217,39 @@ def test_saving_and_loading_the_scene_mid_stream_keeps_the_settings_and_not_the_
     assert (tab.source.port.value(), tab.source.image.text()) == (port, "")
 
 
-def test_a_rehearsal_runs_on_a_simulated_scan_with_one_click(tab, tmp_path, wait_until):
-    from USQualityGuidanceLib.pipeline.jobs.live import REHEARSAL_MODEL
+def test_a_rehearsal_is_an_exam_whose_planes_the_keys_skip_and_repeat_and_it_can_be_compared(
+    tab, tmp_path, wait_until, monkeypatch
+):
+    from PySide6.QtCore import Qt
+    from PySide6.QtTest import QTest
 
-    # An earlier rehearsal leaves its model here. Fitting one is the demo's job, and is tested with it.
-    shutil.copytree(resource_path("Models", "transventricular"), tmp_path / "runs" / REHEARSAL_MODEL)
+    from USQualityGuidanceLib.pipeline.live.rehearsal import PLANES, PROTOCOL
+
+    # An earlier rehearsal leaves its models here. Fitting one is the demo's job, and is tested with it.
+    for plane in PLANES:
+        shutil.copytree(resource_path("Models", "transventricular"), tmp_path / "runs" / PROTOCOL / plane)
+    session, opened = tab.session, []
     tab.rehearse_button.click()
-    wait_until(lambda: tab.session.view.guidance.directions_label.text or not tab.session.busy)
+    wait_until(lambda: session.view.guidance.directions_label.text or not session.busy)
+    wait_until(tab.checklist.table.isVisible)
+    assert session.board.target == "phantom head"
+    QTest.keyClick(tab.stop_button, Qt.Key_Space)
+    rows = ["Phantom femur: to do", "Phantom abdomen: now", "Phantom head: skipped"]
+    wait_until(lambda: [caption.text for caption in session.view.checklist[:3]] == rows)
+    wait_until(lambda: (live := session.board.pose) and live.directions and live.directions.target == "phantom abdomen")
+    QTest.keyClick(tab.stop_button, Qt.Key_PageUp)
+    wait_until(lambda: session.board.target == "phantom head")
     stop(tab, wait_until)
     assert tab.trouble.text == ""
-    assert (tab.session.summary.simulated, tab.session.summary.landmarks) == (True, "phantom")
-    assert tab.session.folder.name.startswith("rehearsal")
+    assert (session.summary.simulated, session.summary.landmarks) == (True, "phantom")
+    assert [record.repeats for record in session.summary.planes.values()] == [1, 0, 0]
+    assert session.folder.name.startswith("rehearsal")
+
+    monkeypatch.setattr(tab.workspace.host, "open_file", opened.append)
+    tab.comparer.compare_button.click()
+    wait_until(lambda: not tab.comparer.bar.running)
+    assert opened == [tmp_path / "runs" / "comparison" / "report.html"]
+    assert "Phantom femur" in opened[0].read_text(encoding="utf-8")
 
 
 def test_a_wrong_configuration_is_named_and_nothing_is_left_running(tab, port, tmp_path, wait_until):
@@ -312,6 +340,13 @@ def test_results_age_by_the_clock_of_the_panel_whatever_the_worker_last_said():
         assert (quality_words(board, 100.2)[0], board.fresh_pose(100.2), board.gaze(100.2)) == ("Last: 87", None, None)
     board.take(replace(status, now_s=103.0))
     assert quality_words(board, 103.0)[:2] == ("Last: 87", "Not flagged, 3.0 s ago")
+
+
+def test_only_the_first_fault_of_a_fresh_clip_is_to_be_mended():
+    advice = "Zoom in: the head fills 12% of the image. Hold the probe still."
+    clip = ClipScore("a", 0, 59, 0.0, 2.0, State.OK, "m", 9.0, 1.0, True, failed=("size", "motion"), advice=advice)
+    board = LiveBoard(LiveStatus(LinkState.LIVE, now_s=100.0), clip=LiveClip(clip, (48, 64), 100.0))
+    assert (mend_words(board, 100.2), mend_words(board, 102.0)) == ("Zoom in: the head fills 12% of the image", "")
 
 
 def test_the_tab_imports_nothing_that_slicer_lacks():

@@ -4,7 +4,7 @@ from typing import Any
 
 import vtk
 
-from USQualityGuidanceLib.scene.palette import BLACK, WHITE, Colour, unit
+from USQualityGuidanceLib.scene.palette import BLACK, Colour, ink_on, unit
 from USQualityGuidanceLib.scene.stage import Stage
 
 _MARGIN_PX = 12
@@ -49,7 +49,7 @@ class Caption:
             self._renderer = None
         if text:
             style = self.actor.GetTextProperty()
-            style.SetColor(unit(BLACK if sum(background) > 380 else WHITE))
+            style.SetColor(unit(ink_on(background)))
             style.SetBackgroundColor(unit(background))
             style.SetFrameColor(unit(background))
             # VTK hands text to Matplotlib, where that is installed, if it holds a pair of "$" or a "|".

@@ -1,16 +1,20 @@
 """The bedside views: the stream's image with its gaze map, and state, quality and directions in large letters."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 
+from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.results import GazeMap, PoseEstimate
 from USQualityGuidanceLib.core.states import State
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.pipeline.live.board import LiveBoard, age_words
-from USQualityGuidanceLib.pipeline.live.types import LinkState, LivePose
+from USQualityGuidanceLib.pipeline.live.types import LiveChecklist, LivePose
 from USQualityGuidanceLib.scene import palette
 from USQualityGuidanceLib.scene.caption import Caption
+from USQualityGuidanceLib.scene.live_words import STATE_COLOURS, mend_words, quality_words, row_words
 from USQualityGuidanceLib.scene.nodes import (
     UPRIGHT,
     ensure_node,
@@ -20,32 +24,12 @@ from USQualityGuidanceLib.scene.nodes import (
     show_as_grey,
     to_vtk,
 )
-from USQualityGuidanceLib.scene.palette import Colour
 from USQualityGuidanceLib.scene.slice_view.display import SliceDisplay
 from USQualityGuidanceLib.scene.stage import Layout, Stage
 from USQualityGuidanceLib.scene.three_d.display import GuidanceDisplay
 
-STATE_COLOURS: dict[LinkState, Colour] = {
-    LinkState.CONNECTING: palette.GREY,
-    LinkState.LIVE: palette.GREEN,
-    LinkState.FROZEN: palette.SKY,
-    LinkState.SILENT: palette.YELLOW,
-    LinkState.DISCONNECTED: palette.PURPLE,
-    LinkState.TOOL_LOST: palette.ORANGE,
-}
-
-
-def quality_words(board: LiveBoard, now_s: float) -> tuple[str, str, Colour]:
-    """A headline, a line with the result's age, and their colour. An old score is grey and called the last."""
-    if board.clip is None:
-        return "No score", "A clip takes 2 s", palette.GREY
-    clip, age = board.clip.clip, age_words(now_s - board.clip.arrived_s)
-    words = f"{palette.verdict_of(clip)}, {'before the freeze, ' * clip.before_freeze}{age}"
-    if clip.quality is None:
-        return "No score", words, palette.GREY
-    if board.fresh_clip(now_s) is None:
-        return f"Last: {clip.quality:.0f}", words, palette.GREY
-    return f"Quality {clip.quality:.0f}", words, palette.colour_of(clip)
+_MOST_ROWS = 8
+_LETTERS_A_LINE = 30
 
 
 class LiveView:
@@ -57,11 +41,15 @@ class LiveView:
         self.guidance = GuidanceDisplay(stage)
         self.headline, self.verdict = Caption(stage, (0, 1), 40), Caption(stage, (0, 1), 18)
         self.state, self.cause = Caption(stage, (0, 0), 30), Caption(stage, (0, 0), 14)
+        self.mend = Caption(stage, (0, 1), 24)
+        self.checklist = [Caption(stage, (1, 0), 22) for _ in range(_MOST_ROWS)]
+        """From the bottom up."""
         self.pose_age = Caption(stage, (0, 0), in_3d=True)
         self.pose_age.actor.GetPositionCoordinate().SetValue(12, 40)
         self._gaze: GazeMap | None = None
         self._pose: LivePose | None = None
         self._prepared: SetOverview | None = None
+        self._framed: Target | None = None
         self._sizes: tuple[int, ...] = ()
         display.changed.connect(self._note_owner)
 
@@ -69,6 +57,10 @@ class LiveView:
     def showing(self) -> bool:
         """False while another tab has the slice view. The stream is then neither drawn nor disturbed."""
         return self.volume is not None and self._display.volume is self.volume
+
+    @property
+    def captions(self) -> tuple[Caption, ...]:
+        return self.headline, self.verdict, self.mend, self.state, self.cause, self.pose_age, *self.checklist
 
     def take_over(self, overview: SetOverview | None, target: str, exam: bool) -> None:
         """Shows the stream, and sets up or hides the guidance."""
@@ -93,18 +85,21 @@ class LiveView:
             self.guidance.show_pose(None)
             if overview is not self._prepared:
                 self._prepare(overview)
+            self._frame(overview.targets.get(target))
 
     def draw_image(self, board: LiveBoard) -> None:
         if self.showing and board.image is not None and in_scene(self.volume):
             set_pixels(self.volume, board.image.pixels)
 
-    def draw_words(self, board: LiveBoard, now_s: float, *, gaze: bool) -> None:
+    def draw_words(self, board: LiveBoard, now_s: float, *, gaze: bool, exam: bool) -> None:
         if not self.showing:
             return
-        self._fit_letters()
+        self._fit_letters(len(board.checklist.rows) if board.checklist else 0)
         headline, verdict, colour = quality_words(board, now_s)
         self.headline.show(headline, colour)
         self.verdict.show(verdict, colour)
+        self.mend.show("" if exam else textwrap.fill(mend_words(board, now_s), _LETTERS_A_LINE), palette.YELLOW)
+        self._draw_checklist(board.checklist)
         state, cause = board.state(now_s)
         self.state.show(state.words, STATE_COLOURS[state])
         self.cause.show(cause[:80])
@@ -136,6 +131,35 @@ class LiveView:
         self._note_owner()
         remove_nodes(volume)
 
+    def _draw_checklist(self, checklist: LiveChecklist | None) -> None:
+        """Of a long one, the rows around the plane that is looked for."""
+        lines: list[tuple[str, palette.Colour]] = []
+        if checklist is not None:
+            at = next((number for number, row in enumerate(checklist.rows) if row.plane == checklist.current), 0)
+            first = max(min(at - _MOST_ROWS // 2, len(checklist.rows) - _MOST_ROWS), 0)
+            for row in checklist.rows[first : first + _MOST_ROWS]:
+                words, colour = row_words(row, checklist)
+                lines.append((f"{row.plane.capitalize()}: {words.lower()}", colour))
+        for caption in self.checklist:
+            caption.show(*(lines.pop() if lines else ("", palette.BLACK)))
+
+    def _frame(self, target: Target | None) -> None:
+        """Looks at a new target from its side and a little above, so that a slide and a tilt from it both show."""
+        camera = self._stage.camera_node
+        if target is None or target is self._framed or camera is None:
+            return
+        self._framed = target
+        lateral, depth, elevation = geometry.image_axes(target.image_to_model).T
+        probe_mm = geometry.probe_position(target.image_to_model, target.shape)
+        depth_mm = 2 * np.linalg.norm(geometry.image_centre(target.image_to_model, target.shape) - probe_mm)
+        width, height = self._stage.three_d_renderer.GetSize()
+        distance_mm = 3.4 * depth_mm * np.clip(0.9 * height / max(width, 1), 1.1, 2.5)
+        centre_mm = probe_mm + 0.2 * depth_mm * depth
+        camera.SetFocalPoint(*centre_mm)
+        camera.SetPosition(*(centre_mm + distance_mm * (0.62 * elevation - 0.72 * lateral - 0.3 * depth)))
+        camera.SetViewUp(*-depth)
+        camera.ResetClippingRange()
+
     def _prepare(self, overview: SetOverview) -> None:
         """Makes every node now. A node's first showing takes longer than a frame may."""
         from USQualityGuidanceLib.guidance.directions import directions_to
@@ -150,19 +174,23 @@ class LiveView:
 
     def _note_owner(self) -> None:
         if not self.showing:
-            for caption in (self.headline, self.verdict, self.state, self.cause, self.pose_age):
+            for caption in self.captions:
                 caption.show("")
             self.guidance.forget()
 
-    def _fit_letters(self) -> None:
+    def _fit_letters(self, planes: int) -> None:
         """Letters grow with the views, so that a large screen can be read from further away."""
-        sizes = (*self._stage.slice_renderer.GetSize(), self._stage.three_d_renderer.GetSize()[0])
+        sizes = (*self._stage.slice_renderer.GetSize(), self._stage.three_d_renderer.GetSize()[0], planes)
         if sizes == self._sizes:
             return
         self._sizes = sizes
-        width, height, three_d_width = sizes
+        width, height, three_d_width, _ = sizes
         large, directions = max(min(width // 12, height // 17), 22), min(max(three_d_width // 23, 14), 48)
+        row = large * (5 if planes <= 4 else 4) // 9  # A long list must not hide the anatomy.
+        rows = ((caption, row, -14, 72 + number * row * 7 // 4) for number, caption in enumerate(self.checklist))
         for caption, size, x, y in (
+            *rows,
+            (self.mend, large * 5 // 8, 14, -40 - large * 7 // 4),
             (self.headline, large, 16, -16),
             (self.verdict, max(large * 2 // 5, 12), 12, -28 - large * 5 // 4),
             (self.state, large * 3 // 4, 16, 72),

@@ -22,6 +22,10 @@ def unit(colour: Colour) -> tuple[float, float, float]:
     return colour[0] / 255, colour[1] / 255, colour[2] / 255
 
 
+def ink_on(background: Colour) -> Colour:
+    return BLACK if sum(background) > 380 else WHITE
+
+
 def colour_of(clip: ClipScore) -> Colour:
     return GREY if clip.state is not State.OK else ORANGE if clip.flagged else BLUE
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from USQualityGuidanceLib import __version__
-from USQualityGuidanceLib.core.errors import Cancelled, UsqgError
+from USQualityGuidanceLib.core.errors import Cancelled
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.io.igtl.address import LOOPBACK
 from USQualityGuidanceLib.io.igtl.client import IgtlClient, LinkChange
 from USQualityGuidanceLib.io.live_summary import LiveSummary
+from USQualityGuidanceLib.pipeline.compare.verbs import compare as compare_runs
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.pipeline.live import verbs as live
 from USQualityGuidanceLib.pipeline.live.debrief import debrief as write_debrief
@@ -31,10 +31,6 @@ from USQualityGuidanceLib.pipeline.live.types import (
 )
 from USQualityGuidanceLib.pipeline.worker.context import JobContext
 from USQualityGuidanceLib.quality.model import QualityModel
-
-REHEARSAL_MODEL = f"rehearsal model {__version__}"
-"""Kept beside the runs' folders, since fitting it takes some seconds."""
-_REHEARSAL_S, _REHEARSAL_FPS = 20, 24
 
 
 class _Panel:
@@ -84,12 +80,13 @@ def run(context: JobContext, request: LiveRequest, out: str, steering: Steering)
         if request.way is Way.SERVER:
             live.check_ports(request.host, request.port, request.serve)
         emit = stack.enter_context(live.serving(request.serve, request.serve_host, partial(_emit, context)))
+        landmarks: str | Locator = request.landmarks
         if request.way is Way.REHEARSAL:
-            request, frames = stack.enter_context(_rehearsal(context, request, Path(out).parent))
+            request, landmarks, frames = stack.enter_context(_rehearsal(context, Path(out).parent))
         intake = _intake(stack.enter_context(_source(request, panel)), request)
-        model, locator = live.open_models(request.model, request.landmarks)
+        model, locator = live.open_models(request.model, landmarks)
         steering = replace(steering, target=_first_target(steering.target, model, locator))
-        context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target))
+        context.emit(LiveStart(SetOverview.of(locator.landmarks), steering.target, model.name))
 
         def tell(event: LiveEvent) -> None:
             emit(event)
@@ -116,6 +113,10 @@ def debrief(context: JobContext, folder: str, frames: bool) -> Path:
     return write_debrief(folder, frames=frames)
 
 
+def compare(context: JobContext, runs: str, expert: list[str], out: str, overwrite: bool = False) -> Path:
+    return compare_runs(runs, out, expert=expert, overwrite=overwrite).report
+
+
 def _first_target(wanted: str | None, model: QualityModel, locator: Locator) -> str | None:
     """None to follow the checklist. A model whose plane has no name takes the target of its name, or the first."""
     targets = locator.landmarks.targets
@@ -137,20 +138,16 @@ def _source(request: LiveRequest, panel: _Panel) -> "closing[Source]":
 
 
 @contextmanager
-def _rehearsal(context: JobContext, request: LiveRequest, runs: Path) -> Iterator[tuple[LiveRequest, int]]:
-    """Serves a simulated scan, and gives the request that connects to it and its number of frames.
-
-    The shipped models know real fetuses and flag the phantom, so one is fitted on phantoms, as in the demo.
-    """
-    from USQualityGuidanceLib.pipeline.demo import run as demo
+def _rehearsal(context: JobContext, runs: Path) -> Iterator[tuple[LiveRequest, Locator, int]]:
+    """Serves a simulated exam, and gives the request that connects to it, its locator and its number of frames."""
+    from USQualityGuidanceLib.pipeline.live import rehearsal
     from USQualityGuidanceLib.pipeline.live.replay import replaying
-    from USQualityGuidanceLib.simulation.scan import simulated_scan
 
-    model = runs / REHEARSAL_MODEL
-    try:
-        QualityModel.load(model)
-    except UsqgError:
-        demo.fit_phantom_model(model, lambda done, _: context.progress(done, "Preparing the rehearsal, this once"))
-    scan = simulated_scan(replace(demo.SCAN, duration_s=_REHEARSAL_S, fps=_REHEARSAL_FPS))
+    protocol = rehearsal.rehearsal_protocol(
+        runs, lambda done, _: context.progress(done, "Preparing the rehearsal, this once")
+    )
+    scan = rehearsal.rehearsal_scan()
     with replaying(scan) as port:
-        yield LiveRequest(Way.REHEARSAL, LOOPBACK, port, str(model), demo.LANDMARKS), scan.info.frames
+        # Its own ID keeps a rehearsal out of any trainee's learning curve.
+        request = LiveRequest(Way.REHEARSAL, LOOPBACK, port, str(protocol), trainee="rehearsal")
+        yield request, rehearsal.rehearsal_locator(), scan.info.frames

@@ -19,6 +19,7 @@ JOBS = {
     "live.run": f"{_JOBS}.live:run",
     "live.check": f"{_JOBS}.live:check",
     "live.debrief": f"{_JOBS}.live:debrief",
+    "live.compare": f"{_JOBS}.live:compare",
     "review_clip": f"{_JOBS}.review:clip",
     "review_queue": f"{_JOBS}.review:queue",
     "review_queue_open_recording": f"{_JOBS}.review:queue_open_recording",

@@ -245,6 +245,7 @@ class LiveStart:
     overview: "SetOverview | None" = None
     target: str | None = None
     """As in `Steering`."""
+    model: str = ""
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,14 @@ from USQualityGuidanceLib.io.live_summary import LiveSummary
 from USQualityGuidanceLib.pipeline.guidance.set_overview import SetOverview
 from USQualityGuidanceLib.pipeline.live.board import LiveBoard
 from USQualityGuidanceLib.pipeline.live.types import (
+    LiveChecklist,
     LiveImage,
     LiveRequest,
     LiveStart,
     LiveTarget,
     Preflight,
     Steering,
+    Step,
     Way,
 )
 from USQualityGuidanceLib.pipeline.worker.client import Job, WorkerDied
@@ -45,12 +47,15 @@ class LiveSession:
         self.summary: LiveSummary | None = None
         self.activity = self.trouble = ""
         """What is being waited for, and what has gone wrong."""
-        self.changed = Signal()
+        self.about = ""
+        """What judges and guides the run, and whose it is."""
+        self.changed, self.ticked = Signal(), Signal()
         self._job: Job | None = None
         self._request, self._runs, self._volume = LiveRequest(), Path(), None
         self._feed: NodeFeed | None = None
         self._restarts = 0
         self._steering_sent = True
+        self._unsent_steps: list[Step] = []
         # Each part of the drawing has its own timer, so that no one callback is long.
         self._timers = [timer(_WORDS_MS, self._draw_words), timer(_GUIDANCE_MS, self._draw_guidance)]
         self._node_timer = timer(_NODES_MS, self._send_nodes)
@@ -93,6 +98,10 @@ class LiveSession:
         self.board.pose = None  # Its directions lead to the old target.
         self.show()
 
+    def step(self, step: Step) -> None:
+        if self.board.checklist is not None:
+            self._unsent_steps.append(step)
+
     def show(self) -> None:
         """Takes the views back for the stream."""
         if self.running:
@@ -112,6 +121,7 @@ class LiveSession:
         folders = (self._runs.absolute() / (name if n == 1 else f"{name} ({n})") for n in count(1))
         self.folder = next(folder for folder in folders if not folder.exists())
         self.summary = self.overview = None
+        self.about, self._unsent_steps = "", []
         arguments = {"request": self._request, "out": str(self.folder), "steering": self.steering}
         self._begin("live.run", arguments, self._finished, "Starting…")
         self._take_over()
@@ -137,6 +147,8 @@ class LiveSession:
         if isinstance(event, LiveStart):
             self._started(event)
             return
+        if isinstance(event, LiveChecklist) and self.board.checklist and event.ticks > self.board.checklist.ticks:
+            self.ticked.emit()
         self.board.take(event)
         if isinstance(event, LiveImage):
             self.view.draw_image(self.board)
@@ -146,6 +158,8 @@ class LiveSession:
     def _started(self, start: LiveStart) -> None:
         if start.overview is not None:
             self.overview, self.activity = start.overview, ""
+            trainee = f"Trainee: {self._request.trainee}. " if self._request.trainee.strip() else ""
+            self.about = f"{trainee}Judged by: {start.model}. Landmarks: {start.overview.name}."
             self.steering = Steering(start.target, self.steering.exam)
             if self.view.showing:
                 self._take_over()
@@ -165,9 +179,11 @@ class LiveSession:
     def _draw_words(self) -> None:
         if not self._steering_sent and self._job is not None and self.overview is not None:
             self._steering_sent = self._job.send(self.steering)
+        if self._unsent_steps and self._job is not None and self._job.send(self._unsent_steps[0]):
+            del self._unsent_steps[0]
         if self.view.showing and not in_scene(self.view.volume):  # The user has deleted it.
             self.show()
-        self.view.draw_words(self.board, time.perf_counter(), gaze=self.show_gaze)
+        self.view.draw_words(self.board, time.perf_counter(), gaze=self.show_gaze, exam=self.steering.exam)
 
     def _draw_guidance(self) -> None:
         if not self.steering.exam and self.overview is not None:
@@ -203,7 +219,7 @@ class LiveSession:
         for one in (*self._timers, self._node_timer):
             one.stop()
         self._feed = None
-        self.board = LiveBoard(preflight=self.board.preflight, best=self.board.best)
+        self.board = LiveBoard(preflight=self.board.preflight, best=self.board.best, checklist=self.board.checklist)
         showing = self.view.showing
         self.view.close()
         if showing and give_back:

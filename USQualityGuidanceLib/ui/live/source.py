@@ -26,7 +26,7 @@ class LiveSource:
             "The PLUS configuration", "file", "PLUS configuration (*.xml)", "Optional: the PLUS configuration"
         )
         self.runs = PathField("The folder for recordings", "folder")
-        self.frames = check_box("Put the best clip's frames in the debrief")
+        self.frames = check_box("Put the best clips' frames in the debrief")
         self.frames.setToolTip("Frames can carry burned-in names")
         self.serve, self.serve_port = check_box("Send the results over OpenIGTLink, on port"), qt.QSpinBox()
         self.serve.setToolTip("ImageToModel, Quality and Directions, for OpenIGTLinkIF or any other client")
@@ -83,9 +83,8 @@ class LiveSource:
         port = int(get(self.port, "value"))
         kept = {"way": way.value, "host": host, "port": port, "config": config, "runs": str(self.runs.path or "")}
         workspace.settings.set("live", kept | {"image": image, "serve_port": int(get(self.serve_port, "value"))})
-        landmarks = workspace.settings.get("landmarks") or LiveRequest.landmarks
-        frames = self.frames.isChecked()
-        return self.served(LiveRequest(way, host, port, workspace.model, landmarks, config, image or None, frames))
+        request = LiveRequest(way, host, port, config=config, image=image or None, frames=self.frames.isChecked())
+        return self.served(request)
 
     def served(self, request: LiveRequest) -> LiveRequest:
         """With the port for its results, if one is asked for. A scene that is loaded never opens one by itself."""
