@@ -6,14 +6,18 @@ The run records 1.4 GB a minute into a temporary folder, which is removed afterw
 import argparse
 import os
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from USQualityGuidanceLib.benchmarking.inputs import stream
+from USQualityGuidanceLib.io.igtl.address import LOOPBACK
+from USQualityGuidanceLib.io.igtl.client import IgtlClient
 from USQualityGuidanceLib.pipeline.live.types import LiveClip, LiveEvent, LivePose, LiveStatus
 from USQualityGuidanceLib.pipeline.live.verbs import live, open_models
 
@@ -57,18 +61,40 @@ def slowed(function: Callable[..., Any], delay_s: float) -> Callable[..., Any]:
     return slow
 
 
+@contextmanager
+def reading(port: int | None) -> Iterator[None]:
+    """A client of the run's results, if it serves them."""
+    stopped = threading.Event()
+
+    def read() -> None:
+        if port is not None:
+            with closing(IgtlClient(LOOPBACK, port)) as client:
+                while not stopped.is_set():
+                    client.receive(0.1)
+
+    threading.Thread(target=read, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--duration", type=float, default=30, help="seconds; memory is reported past the first minute")
     parser.add_argument("--slow-ms", type=float, default=0, help="added to each pose and to each clip")
+    parser.add_argument("--model", default="transventricular", help="auto also names each clip's plane")
+    parser.add_argument("--landmarks", default="phantom")
+    parser.add_argument("--serve", type=int, metavar="PORT", help="also send the results, to a client that reads them")
     args = parser.parse_args()
-    model, locator = open_models("transventricular", "phantom")
+    model, locator = open_models(args.model, args.landmarks)
     if args.slow_ms:
         model.assess, locator.push = (slowed(call, args.slow_ms / 1000) for call in (model.assess, locator.push))
     watch = Watch(args.duration)
-    with tempfile.TemporaryDirectory() as folder, stream(Path(folder)) as port:
+    with tempfile.TemporaryDirectory() as folder, stream(Path(folder)) as port, reading(args.serve):
+        options = {"model": model, "landmarks": locator, "serve": args.serve}
         cpu_s = time.process_time()
-        run = live(Path(folder, "run"), port, duration_s=args.duration, model=model, landmarks=locator, on_event=watch)
+        run = live(Path(folder, "run"), port, duration_s=args.duration, on_event=watch, **options)
         cpu_s = time.process_time() - cpu_s
     frames = run.frames_received
     print(f"{os.cpu_count()} cores, {args.duration:g} s, models slowed by {args.slow_ms:g} ms")

@@ -13,12 +13,14 @@ _WIDTH_MM = 130.0
 _NOISE = 0.06
 
 
-def moved_frames(pixels: GreyImage, seed: int, *, unsteadiness: float = 1.0, fps: float = 16.0) -> list[GreyImage]:
-    """Two seconds of a settled hand's tremor and drift, with fresh noise. An `unsteadiness` of 10 is a shaking hand."""
+def moved_frames(
+    pixels: GreyImage, seed: int, *, unsteadiness: float = 1.0, fps: float = 16.0, duration_s: float = 2.0
+) -> list[GreyImage]:
+    """A settled hand's tremor and drift, with fresh noise. An `unsteadiness` of 10 is a shaking hand."""
     rng = np.random.default_rng(seed)
     shape = (pixels.shape[0], pixels.shape[1])
     still = geometry.image_pose((0, 0, 0), np.eye(3), _WIDTH_MM / shape[1], shape)
-    path = hand_path(still, shape, rng, Timing(0, 0, 2, 0), fps=fps, unsteadiness=unsteadiness)
+    path = hand_path(still, shape, rng, Timing(0, 0, duration_s, 0), fps=fps, unsteadiness=unsteadiness)
     frames = []
     for pose in path.image_to_model:
         to_still = np.linalg.solve(still, pose)[:2, [0, 1, 3]]
