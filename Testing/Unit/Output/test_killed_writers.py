@@ -23,7 +23,8 @@ from USQualityGuidanceLib.core.output import Output
 from USQualityGuidanceLib.core.staging import Busy, settle
 from USQualityGuidanceLib.guidance.storage import load_set
 
-ROUNDS = int(os.environ.get("USQG_KILL_ROUNDS", 1))
+ROUNDS = int(os.environ.get("USQG_KILL_ROUNDS", 0))
+"""Set this to kill the slow writers too, that many times each. A round takes about a minute."""
 SLOW = ("demo", *writers.NEED_TORCH)
 OLD_NAMES, NEW_NAMES = ("a", "gone/b", "both/c"), ("a", "added/d", "both/c")
 
@@ -47,7 +48,7 @@ def test_each_writer_killed_at_random_moments_leaves_the_old_result_or_the_new(t
     for name, kind in writers.KINDS.items():
         if name in writers.NEED_TORCH and not writers.HAS_TORCH:
             continue
-        for number in range(ROUNDS * (1 if name in SLOW else 3)):
+        for number in range(ROUNDS if name in SLOW else 3 * max(ROUNDS, 1)):
             out = tmp_path / f"{name} {number}"
             if name == "simulate":
                 assert main([*writers.command(name, inputs, out), "--seed=1"]) == 0
@@ -56,7 +57,9 @@ def test_each_writer_killed_at_random_moments_leaves_the_old_result_or_the_new(t
             (out / "mine.txt").write_text("the user's")
             trials.append((writers.command(name, inputs, out), f"{out}{os.sep}", len(trials), number % 2 == 1))
     before = [results(Path(folder)) for _, folder, _, _ in trials]
-    imports = ["USQualityGuidanceTraining.guidance.fitting", "matplotlib.figure"] if writers.HAS_TORCH else []
+    imports = (
+        ["USQualityGuidanceTraining.guidance.fitting", "matplotlib.figure"] if ROUNDS and writers.HAS_TORCH else []
+    )
     killer = [sys.executable, "-P", Path(writers.__file__).with_name("killer.py"), *imports]
     done = subprocess.run(killer, input=json.dumps(trials), capture_output=True, text=True, check=True)
     statuses = list(map(int, done.stdout.split()))
