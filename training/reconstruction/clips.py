@@ -50,7 +50,7 @@ def prepare_clips(
             return State.BLANK
         gaze, known = np.zeros_like(clip.pixels[:1]), np.zeros(settings.frames, bool)
         for place, (frame, crop) in enumerate(zip(clip.frames, clip.crops, strict=True)):
-            heat = example.gaze and example.gaze.heat_at(frame.time_s, HEAT_SIZE, within_s=HOP_S / 4)
+            heat = example.gaze.heat_at(frame.time_s, HEAT_SIZE, within_s=HOP_S / 4) if example.gaze else None
             if heat is not None:
                 heat = heat_in_picture(heat, layout_of(frame))
                 scale = (np.array(HEAT_SIZE) / frame.pixels.shape[::-1])[:, None]

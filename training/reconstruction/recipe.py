@@ -1,50 +1,43 @@
-"""Redoes Table 1 of Zhao et al. (2023), and its ablations, with the default method beside it.
+"""Redoes Table 1 of Zhao et al. (2023) and its ablations, with the default method beside them.
 
-python -m USQualityGuidanceTraining.reconstruction.recipe DATA WORK --steps N
+python -m USQualityGuidanceTraining.reconstruction.recipe DATA WORK [--preset paper] [--rows NAME...]
 
-DATA holds `fetal_planes`. Every clip is a real still that a simulated hand moves, and gaze is simulated on the anatomy
-masks. Networks learn from the `train` patients, thresholds come from `validation`, and every figure is of `test`.
-A stopped run goes on from its checkpoints in WORK.
+Networks learn from the `train` subjects, and the table is of the `test` ones. Settings are chosen with --validation.
+The table shows every row that WORK holds so far. A stopped run goes on from its checkpoints there.
 """
 
 import argparse
-import math
-import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from USQualityGuidanceLib.core import geometry
-from USQualityGuidanceLib.core.types import Progress
-from USQualityGuidanceLib.io import gaze
-from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.io.formats.gaze_exports import PLAIN, GazeSamples
+from USQualityGuidanceLib.core.types import Progress, no_progress
 from USQualityGuidanceLib.io.progress import progress_bar
+from USQualityGuidanceLib.networks.reconstruction.export import Network
+from USQualityGuidanceLib.networks.reconstruction.network import Bidirectional
 from USQualityGuidanceLib.networks.reconstruction.settings import PRESETS, VARIANTS, Settings
 from USQualityGuidanceLib.picture.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
-from USQualityGuidanceLib.pipeline.quality.good_examples import GoodExample
-from USQualityGuidanceLib.pipeline.quality.subjects import MANIFEST
-from USQualityGuidanceLib.quality.calibration import DEFAULT_FALSE_FLAG_RATE, clips_needed
-from USQualityGuidanceLib.quality.clip import CLIP_S
 from USQualityGuidanceLib.quality.model import QualityModel
-from USQualityGuidanceLib.simulation.gaze import simulate_gaze
-from USQualityGuidanceLib.simulation.paths import Timing, hand_path
+from USQualityGuidanceLib.quality.reconstruction_input import network_input
 from USQualityGuidanceTraining import processes
 from USQualityGuidanceTraining.evaluation.quality import Labelled, evaluate
-from USQualityGuidanceTraining.evaluation.quality_report import write_report
 from USQualityGuidanceTraining.loop import Schedule
-from USQualityGuidanceTraining.quality.moved_stills import moved_frames
-from USQualityGuidanceTraining.quality.stills import CAVUM, PLANES, VENTRICLE, Still, fetal_planes, hc18
-from USQualityGuidanceTraining.reconstruction.clips import Clip, prepare_clips
-from USQualityGuidanceTraining.reconstruction.fitting import fit_clips, shipped_finder
+from USQualityGuidanceTraining.quality.stills import fetal_planes, hc18
+from USQualityGuidanceTraining.reconstruction.clips import Pictures, prepare_clips
+from USQualityGuidanceTraining.reconstruction.fitting import shipped_finder
+from USQualityGuidanceTraining.reconstruction.network_training import paper_schedule, train_network
+from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
+from USQualityGuidanceTraining.reconstruction.tables import Row, table
+from USQualityGuidanceTraining.reconstruction.task import GOOD, TASKS, Case, cases
 from USQualityGuidanceTraining.roi.fitting import mean_dice, train_finder
 from USQualityGuidanceTraining.roi.outlines import outline_of
 
-TASKS = {"head": "transventricular", "cerebellum": "transcerebellar"}
 _WITH_FLOW = VARIANTS["with-flow"]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-roi": {**_WITH_FLOW, "roi": "none"},
@@ -55,99 +48,82 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 }
 """Tables 2 to 4 and Fig. 9. The values left out, memory 15 and gaze 0 and 10, are rows of Table 1."""
 ROWS = VARIANTS | ABLATIONS
+DEFAULT_ROW = "default"
 
-_FPS = 4.0
-_WIDTH_MM = 130.0
-
-
-def moved_example(still: Still, seed: int) -> GoodExample:
-    frames = moved_frames(still.pixels, seed, fps=_FPS)
-    recording = ArrayRecording(frames, fps=_FPS, source=str(still.path), simulated=True)
-    return GoodExample(recording, still.subject, subject_basis=MANIFEST, gaze=_gaze_on_structures(still, seed))
+_finder = cache(RoiFinder)
 
 
-def _gaze_on_structures(still: Still, seed: int) -> gaze.RecordedGaze | None:
-    if still.mask is None or still.mask.max() < CAVUM:
-        return None
-    rng, (height, width) = np.random.default_rng(seed), still.pixels.shape
-    pose = geometry.image_pose((0, 0, 0), np.eye(3), _WIDTH_MM / width, (height, width))
-    boxes = [np.argwhere(still.mask == value)[:, ::-1] for value in (CAVUM, VENTRICLE)]
-    structures_mm = geometry.transform_points(pose, [(*box.mean(axis=0), 0) for box in boxes if len(box)])
-    path = hand_path(pose, (height, width), rng, Timing(0, 0, CLIP_S, 0))
-    points = simulate_gaze(path, (height, width), structures_mm, rng)
-    samples = GazeSamples(str(still.mask_path), PLAIN, path.times_s, points, normalised=False, simulated=True)
-    return gaze.RecordedGaze(samples, path.times_s, points, width, height, gaze.SIMULATED_LABEL)
+def pictures_of(case: Case, settings: Settings, finder: Path | None) -> Pictures | None:
+    """None for a clip that no method scores: a few simulated hands are so steady that they pass for a freeze."""
+    clips, _ = prepare_clips([case.example()], settings, finder and _finder(finder), no_progress)
+    return clips[-1].value if clips else None
+
+
+@torch.no_grad()
+def anomalies(network: Network, settings: Settings, clips: Sequence[Pictures], device: torch.device) -> dict[str, Any]:
+    """By each score that the network has, first its own."""
+    network.to(device).eval()
+    inputs = torch.from_numpy(np.concatenate([network_input(clip.pixels, settings) for clip in clips]))
+    if not isinstance(network, Bidirectional):
+        return {"own": torch.cat([network(part.to(device))[0] for part in inputs.split(8)]).tolist()}
+    found: dict[str, Any] = {}
+    for score in dict.fromkeys([settings.score, "feature", "video"]):
+        network.settings = settings.changed({"score": score})
+        found[score] = torch.cat([network(part.to(device))[0] for part in inputs.split(8)]).tolist()
+    network.settings = settings
+    return found
+
+
+def train_transformer(data: Path, work: Path, width: float, run: Schedule, progress: Progress) -> Path:
+    """The paper's ROI unit, pretrained on the skulls of the `train` subjects."""
+    stills = [still for still in fetal_planes(data) + hc18(data) if still.skull is not None]
+    train, test = ([outline_of(s.pixels, s.skull) for s in stills if s.part == part] for part in ("train", "test"))
+    path = work / f"transformer-{width:g}-{processes.rank()}" / ROI_FILE
+    budget = train_finder(train, "transformer", width, run, work / "transformer", path, progress)
+    print(f"Spatial transformer: Dice {mean_dice(RoiFinder(path), test):.3f} on {len(test)} test stills, {budget}")
+    return path
 
 
 class Task:
-    """One good plane. The other three are bad: transthalamic stands in for the paper's approach to the plane."""
+    """One good plane's clips, cut once for all the rows that take the same input."""
 
-    def __init__(self, data: Path, work: Path, name: str, progress: Progress) -> None:
-        self._data, self._work, self._name, self._progress = data, work, name, progress
-        self._stills, self._good = fetal_planes(data), TASKS[name]
-        self._learned, self._held_out = self.examples(self._good, "train"), self.examples(self._good, "validation")
-        # A rare plane has too few stills for a threshold, so each is moved more than once.
-        for repeat in range(1, math.ceil(clips_needed(DEFAULT_FALSE_FLAG_RATE) / len(self._held_out))):
-            again = self.examples(self._good, "validation", repeat)
-            self._held_out += [replace(e, recording=_unnamed(e)) for e in again]
-        self._prepared: dict[tuple, tuple[list[Clip], list[Clip]]] = {}
+    def __init__(self, data: Path, work: Path, name: str, part: str, progress: Progress) -> None:
+        self._data, self._work, self._progress = data, work / name, progress
+        self._learned, self._measured = cases(data, name, "train"), cases(data, name, part)
+        self._prepared: dict[tuple[str, int], dict[Case, Pictures]] = {}
 
-    def examples(self, plane: str, part: str, repeat: int = 0) -> list[GoodExample]:
-        return [
-            moved_example(still, number + repeat * len(self._stills))
-            for number, still in enumerate(self._stills)
-            if (still.plane, still.part) == (plane, part)
-        ]
+    def trained_row(self, name: str, settings: Settings, run: Schedule) -> Row:
+        pictures = self._pictures(settings, run)
+        learned = [pictures[case] for case in self._learned if case in pictures]
+        measured = [case for case in self._measured if case in pictures]
+        if not any(clip.gaze_known.any() for clip in learned):
+            settings = replace(settings, gaze_weight=0.0)
+        schedule = paper_schedule(run, settings, len(learned))
+        checkpoint = checkpoint_path(self._work, name, settings, schedule, (clip.pixels for clip in learned))
+        network, budget = train_network(learned, settings, schedule, checkpoint, self._progress)
+        found = anomalies(network, settings, [pictures[case] for case in measured], processes.choose_device(run.device))
+        return Row.of(name, measured, found, {"clips": len(learned), **asdict(budget)})
 
-    def fit(self, row: str, settings: Settings, run: Schedule, roi_steps: int) -> dict[str, Path]:
-        """The row's bundle and, where its score is not the paper's, a second one of the same weights with that."""
-        finder = None if settings.roi == "none" else shipped_finder()
-        if settings.roi == "transformer":
-            finder = self._transformer(settings.roi_width, replace(run, steps=roi_steps, minutes=None))
-        cut = replace(settings, network="bidirectional", flow=settings.frames > 1)
-        if (key := (cut.roi, cut.frames)) not in self._prepared:
-            learned, held_out = (
-                prepare_clips(examples, cut, finder and RoiFinder(finder), self._progress)[0]
-                for examples in (self._learned, self._held_out)
-            )
-            self._prepared[key] = (learned, held_out)
-        out = self._work / self._name / row
-        bundles = {row: out}
-        if settings.network == "bidirectional" and settings.score != "feature":
-            fit_clips(
-                *self._prepared[key], out, replace(settings, score="feature"), run, finder, progress=self._progress
-            )
-            bundles[f"{row}, feature score"] = second = out.with_name(f"{row}-feature")
-            if processes.rank() == 0:
-                shutil.copytree(out, second, dirs_exist_ok=True)
-        report = fit_clips(*self._prepared[key], out, settings, run, finder, progress=self._progress)
-        print(f"{self._name}, {row}: {report.clips} clips, {report.budget}", *report.notes, flush=True)
-        return bundles
+    def default_row(self) -> Row:
+        model = QualityModel.load(
+            fit_quality([case.example() for case in self._learned], self._work / DEFAULT_ROW, overwrite=True).bundle
+        )
+        case_of = {case.example(): case for case in self._measured}
+        classes = [Labelled(case.kind, case.kind != GOOD, [example]) for example, case in case_of.items()]
+        scored = evaluate({DEFAULT_ROW: model}, classes, self._progress)
+        measured = [case_of[clip.example] for clip in scored.clips]
+        return Row.of(DEFAULT_ROW, measured, {"own": scored.anomalies(DEFAULT_ROW).tolist()}, {})
 
-    def fit_default(self) -> Path:
-        return fit_quality(self._learned + self._held_out, self._work / self._name / "default").bundle
-
-    def report(self, bundles: Mapping[str, Path], part: str) -> None:
-        planes = sorted(PLANES, key=lambda plane: plane != self._good)
-        classes = [Labelled(plane, plane != self._good, self.examples(plane, part)) for plane in planes]
-        evaluation = evaluate({row: QualityModel.load(path) for row, path in bundles.items()}, classes, self._progress)
-        print(f"\n## {self._name}:", ", ".join(f"{np.sum(evaluation.classes == p)} {p}" for p in planes))
-        for table in write_report(evaluation, self._work / self._name / "evaluation"):
-            print(f"\n{table.markdown()}", flush=True)
-
-    def _transformer(self, width: float, run: Schedule) -> Path:
-        """Pretrained on the skulls of HC18 and of the `train` patients' masks, and then fixed."""
-        stills = [still for still in self._stills + hc18(self._data) if still.skull is not None]
-        train, test = ([outline_of(s.pixels, s.skull) for s in stills if s.part == part] for part in ("train", "test"))
-        path = self._work / f"transformer-{processes.rank()}" / ROI_FILE
-        budget = train_finder(train, "transformer", width, run, self._work / "transformer", path, self._progress)
-        print(f"Spatial transformer: Dice {mean_dice(RoiFinder(path), test):.3f} on {len(test)} test stills, {budget}")
-        return path
-
-
-def _unnamed(example: GoodExample) -> ArrayRecording:
-    """Clips of one file that end on one frame count once, so a further clip of a still must not name that file."""
-    return ArrayRecording([frame.pixels for frame in example.recording.frames()], fps=_FPS, simulated=True)
+    def _pictures(self, settings: Settings, run: Schedule) -> dict[Case, Pictures]:
+        if (key := (settings.roi, settings.frames)) not in self._prepared:
+            finder = None if settings.roi == "none" else shipped_finder()
+            if settings.roi == "transformer":
+                unbudgeted = replace(run, steps=None, minutes=None)
+                finder = train_transformer(self._data, self._work, settings.roi_width, unbudgeted, self._progress)
+            cut = replace(settings, network="bidirectional", flow=settings.frames > 1)
+            found = ((case, pictures_of(case, cut, finder)) for case in self._learned + self._measured)
+            self._prepared[key] = {case: pictures for case, pictures in found if pictures is not None}
+        return self._prepared[key]
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -155,28 +131,27 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--preset", choices=PRESETS, default="reduced")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(VARIANTS), help="(default: Table 1)")
-    parser.add_argument("--ablations", action="store_true", help="add every ablation")
+    parser.add_argument("--task", choices=TASKS, default="head")
+    parser.add_argument("--rows", nargs="*", choices=[*ROWS, DEFAULT_ROW], default=[*ROWS, DEFAULT_ROW])
     parser.add_argument("--steps", type=int, help="of each row (default: the preset's)")
-    parser.add_argument("--full-steps", type=int, help="of the row `full`, if they are to differ")
     parser.add_argument("--minutes", type=float, help="of each row")
-    parser.add_argument("--roi-steps", type=int, default=1500, help="of the spatial transformer")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="for every row")
+    parser.add_argument("--validation", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
     run = Schedule(args.steps, args.minutes, seed=args.seed, device="auto")
+    part = "validation" if args.validation else "test"
     preset = PRESETS[args.preset].changed(dict(change.partition("=")[::2] for change in args.set))
-    rows = {row: preset.changed(ROWS[row]) for row in [*args.rows, *(ABLATIONS if args.ablations else [])]}
-    for name in args.tasks:
-        with progress_bar() as progress:
-            task = Task(args.data, args.work, name, progress)
-            bundles: dict[str, Path] = {}
-            for row, settings in rows.items():
-                own = replace(run, steps=args.full_steps) if row == "full" and args.full_steps else run
-                bundles |= task.fit(row, settings, own, args.roi_steps)
+    folder = args.work / args.task / f"{args.preset}-{part}"
+    with progress_bar() as progress:
+        task = Task(args.data, args.work, args.task, part, progress)
+        for name in args.rows:
+            row = task.default_row() if name == DEFAULT_ROW else task.trained_row(name, preset.changed(ROWS[name]), run)
             if processes.rank() == 0:
-                task.report({**bundles, "default": task.fit_default()}, "test")
+                row.save(folder)
+    if processes.rank() == 0:
+        paths = (folder / f"{name}.json" for name in [*ROWS, DEFAULT_ROW])
+        print(table([Row.load(path) for path in paths if path.is_file()], TASKS[args.task][1]))
 
 
 if __name__ == "__main__":
