@@ -90,9 +90,10 @@ def test_each_of_the_papers_methods_trains_and_exports_to_the_same_numbers(tmp_p
     before = network.compress.weight.clone()
     train_vlad(network, data, loss, Schedule(2, weight_decay=0))
     assert not torch.equal(network.compress.weight, before)
+    network.half().float()  # As the bundle stores it.
     exported = GuidanceModel(write_vlad(network, tmp_path, {"method": variant}), threads=1)
     expected = network(as_batch(data.images[:3])).detach()
-    np.testing.assert_allclose(exported.describe(list(data.images[:3])).vectors, expected, atol=0.01)
+    np.testing.assert_allclose(exported.describe(list(data.images[:3])).vectors, expected, atol=0.002)
 
 
 def test_slices_cut_in_torch_show_what_the_volume_renders_at_their_poses(tmp_path, monkeypatch):

@@ -56,9 +56,7 @@ class VladSettings:
 
 PRESETS = {
     "paper": VladSettings(),
-    "reduced": VladSettings(
-        (96, 128), frozen_stages=3, last_pooling=False, feed_forward=512, outputs=256, vit_layers=3, vit_width=256
-    ),
+    "reduced": VladSettings((96, 128), frozen_stages=5, feed_forward=512, outputs=256, vit_layers=3, vit_width=256),
 }
 VARIANTS: dict[str, dict[str, Any]] = {
     "transformer-vlad": {},

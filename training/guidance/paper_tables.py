@@ -9,7 +9,7 @@ A stopped run goes on from its checkpoints in WORK.
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from numpy.random import Generator
 from USQualityGuidanceLib.core.types import Floats
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, shrink
 from USQualityGuidanceLib.guidance.planes import plane_of, spread_evenly
-from USQualityGuidanceLib.networks.transformer_vlad import PRESETS, VARIANTS, TransformerVlad, settings_for
+from USQualityGuidanceLib.networks.transformer_vlad import PRESETS, VARIANTS, TransformerVlad, VladSettings
 from USQualityGuidanceLib.simulation.paths import random_poses
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
@@ -89,23 +89,25 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--rows", nargs="+", choices=[*ROWS, DEFAULT_ROW], default=[*ROWS, DEFAULT_ROW])
     parser.add_argument("--steps", type=int, default=1000, help="of each row")
     parser.add_argument("--minutes", type=float, help="stops a row sooner")
+    parser.add_argument("--settings", type=json.loads, default={}, help="changes to the preset, as a JSON object")
     parser.add_argument("--validation", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
+    preset = VladSettings.stored(asdict(PRESETS[args.preset]) | args.settings)
     learned, unseen = SPLITS["validation" if args.validation else "test"]
     case, device = retrieval_case(volume_path(args.data, unseen)), processes.choose_device("auto")
     schedule = loop.Schedule(args.steps, args.minutes, seed=args.seed, device="auto")
-    slices = HeadSlices([volume_path(args.data, name) for name in learned], PRESETS[args.preset].input_shape, device)
+    slices = HeadSlices([volume_path(args.data, name) for name in learned], preset.input_shape, device)
     for row in args.rows:
         if row == DEFAULT_ROW:
             figures = default_row(case)
         else:
             variant, loss = ROWS[row]
-            network = vlad_training.new_network(settings_for(variant, args.preset), args.seed)
+            network = vlad_training.new_network(replace(preset, **VARIANTS[variant]), args.seed)
             checkpoint = checkpoint_path(args.work / unseen, row, network.settings, schedule, ())
             budget = train_row(network, loss, slices, schedule, checkpoint)
             figures = retrieval_figures(descriptors(network, case, device), case) | asdict(budget)
-        print(json.dumps({"row": row, "preset": args.preset, "head": unseen, **figures}), flush=True)
+        print(json.dumps({"row": row, "preset": args.preset, "head": unseen, **args.settings, **figures}), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from USQualityGuidanceLib.simulation.paths import random_poses
 from USQualityGuidanceLib.simulation.reslice import Volume, scanned_region
 from USQualityGuidanceLib.simulation.scanner import random_look
 from USQualityGuidanceLib.simulation.volume_file import read_volume
+from USQualityGuidanceTraining.guidance.batch_looks import points_of, uniform
 from USQualityGuidanceTraining.guidance.triplets import Views
 
 SHAPE = (192, 256)
@@ -33,8 +34,9 @@ class _Head:
     def __init__(self, path: Path, device: torch.device) -> None:
         voxels, ijk_to_model = read_volume(path)
         self.central_pose = Volume(voxels, ijk_to_model).central_plane(SHAPE)
-        scanned = scanned_region(voxels.astype(np.float32))
-        grey = torch.from_numpy(voxels / np.percentile(voxels[scanned], 99.9)).float().to(device)
+        values = voxels.astype(np.float32)
+        scanned = scanned_region(values)
+        grey = torch.from_numpy(values / np.percentile(values[scanned], 99.9)).float().to(device)
         inside = functional.avg_pool3d(torch.from_numpy(scanned)[None].float().to(device), 7, 1, 3)[0]
         self.layers = torch.stack([grey, (3 * inside - 2).clamp(0, 1)])[None]
         """The echo, and how far to trust it: not at the edge of the scanned cone, which would give the pose away."""
@@ -52,8 +54,6 @@ class HeadSlices:
         beams = np.array([random_look(rng).probe.beams(SHAPE, tuple(spacing_mm)) for _ in range(_FANS)])
         beam, self._depths = self._upload(beams).split(1, dim=1)
         self._fans = (beam.abs() <= 1) & (self._depths >= 0) & (self._depths <= 1)
-        down, across = (torch.linspace(1 / side - 1, 1 - 1 / side, side, device=device) for side in SHAPE)
-        self._across, self._down = across[None, None, :, None], down[None, :, None, None]
 
     def __call__(self, count: int, rng: Generator) -> Views:
         head = self._heads[rng.integers(len(self._heads))]
@@ -72,23 +72,22 @@ class HeadSlices:
 
     def _echoes(self, head: _Head, planes: Tensor) -> Tensor:
         """(n, 1, rows, columns). Outside the cone lies a texture that is new in every frame."""
-        centre, right, bottom = planes[:, :, None, None].unbind(dim=1)
-        points = centre + self._across * right + self._down * bottom
+        points = points_of(planes, SHAPE).movedim(1, 3)
         points = points + _BEND * torch.randn(3) * torch.sin(3 * points.roll(1, dims=3) + 2 * torch.pi * torch.rand(3))
         grey, trust = functional.grid_sample(head.layers, points[None], align_corners=False)[0, :, :, None]
         count = len(planes)
-        level = torch.where(_uniform(count) < 0.6, _nearest_brightness(grey, trust), 0.45 * _uniform(count))
+        level = torch.where(uniform(count, 0, 1) < 0.6, _nearest_brightness(grey, trust), uniform(count, 0, 0.45))
         grain, patches = _noise(count, (96, 128)), _noise(count, (10, 13)) + _noise(count, (24, 32))
-        return torch.lerp(level * torch.exp(0.2 * grain + 0.5 * _uniform(count) * patches), grey, trust)
+        return torch.lerp(level * torch.exp(0.2 * grain + uniform(count, 0, 0.5) * patches), grey, trust)
 
     def _displayed(self, echoes: Tensor) -> Tensor:
         """Each frame gets its own blur, gain, noise and fan."""
         count = len(echoes)
         gain, gamma, far_gain = torch.exp(0.25 * torch.randn(3, count, 1, 1, 1))
         fans = torch.randint(_FANS, (count,))
-        blurred = torch.lerp(echoes, functional.avg_pool2d(echoes, 3, 1, 1), _uniform(count))
+        blurred = torch.lerp(echoes, functional.avg_pool2d(echoes, 3, 1, 1), uniform(count, 0, 1))
         grey = blurred.clamp(min=1e-4) ** (_DARKENING * gamma) * gain * (1 + (far_gain - 1) * self._depths[fans])
-        grey = grey + (grey + 0.05) * 0.15 * _uniform(count) * _noise(count, (160, 160))
+        grey = grey + (grey + 0.05) * uniform(count, 0, 0.15) * _noise(count, (160, 160))
         return grey.clamp(0, 1) * self._fans[fans]
 
 
@@ -101,10 +100,6 @@ def _nearest_brightness(grey: Tensor, trust: Tensor) -> Tensor:
         total, weight = functional.avg_pool2d(sums, cells, 1, cells // 2).split(1, dim=1)
         level = (total + 0.05 * level) / (weight + 0.05)
     return functional.interpolate(level, SHAPE, mode="bilinear")
-
-
-def _uniform(count: int) -> Tensor:
-    return torch.rand(count, 1, 1, 1)
 
 
 def _noise(count: int, cells: tuple[int, int]) -> Tensor:
