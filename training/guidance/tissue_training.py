@@ -15,7 +15,8 @@ from USQualityGuidanceLib.networks.tissue_network import TissueNetwork
 from USQualityGuidanceTraining import loop, pretrained
 from USQualityGuidanceTraining.guidance import batch_looks as looks
 from USQualityGuidanceTraining.guidance import tissue
-from USQualityGuidanceTraining.guidance.head.sources import Still, StillStack
+from USQualityGuidanceTraining.guidance.head.sources import StillStack, names_of
+from USQualityGuidanceTraining.quality.stills import Still
 
 _GROUP_SIZE = 16
 _TEMPERATURE = 0.1
@@ -43,7 +44,7 @@ class TissueBatches:
     """On torch's default device."""
 
     def __init__(self, stills: Sequence[Still], count: int) -> None:
-        rng, stack = np.random.default_rng(0), StillStack([still for still in stills if still.part != "head"])
+        rng, stack = np.random.default_rng(0), StillStack([still for still in stills if not names_of(still)])
         volumes = [_volume_of_stills(stack) if number % 3 else tissue.soft_tissue(rng) for number in range(count)]
         self._volumes = torch.stack([(255 * volume).byte() for volume in volumes])
 

@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, SKULL_RADII_MM, VIEW_HALF_SIZE_MM
 from USQualityGuidanceTraining.guidance import batch_looks as looks
-from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, Still, StillStack
+from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, StillStack, names_of, skull_of
+from USQualityGuidanceTraining.quality.stills import Still
 
 SLICED_PLANES = ((-0.5, 0.0), (-3.5, 5.5), (-6.0, 22.5))
 """The level in mm and the pitch in degrees of each standard plane in the atlas: the mean of `HEAD_PLANES`."""
@@ -104,9 +105,9 @@ class Batches:
     def __init__(self, volumes: AtlasVolumes, stack: StillStack, tissue: Tensor) -> None:
         """`tissue` is (n, 1, rows, columns): images that show no fetus."""
         self._volumes, self._stack, self._tissue = volumes, stack, tissue
-        self._skulls = _Pool(stack.stills, lambda still: still.skull and still.names)
-        self._heads = _Pool(stack.stills, lambda still: still.names)
-        self._others = _Pool(stack.stills, lambda still: not still.names and (still.part, still.path.parents[1]))
+        self._skulls = _Pool(stack.stills, lambda still: skull_of(still) and names_of(still))
+        self._heads = _Pool(stack.stills, names_of)
+        self._others = _Pool(stack.stills, lambda still: not names_of(still) and (still.plane, still.path.parents[1]))
         self._standard = torch.tensor(SLICED_PLANES)
         self._to_atlas_mm = torch.diag(torch.tensor([1.0, *SKULL_RADII_MM]))
 

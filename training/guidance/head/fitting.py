@@ -13,15 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Progress, no_progress
 from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, PLANE_NAMES, SKULL_RADII_MM
 from USQualityGuidanceLib.networks.head_network import HeadNetwork, HeadOutput
-from USQualityGuidanceLib.picture.finder import ROI_FILE, RoiFinder
 from USQualityGuidanceTraining import loop, pretrained
 from USQualityGuidanceTraining.guidance import tissue
 from USQualityGuidanceTraining.guidance.head.batches import Batch, Batches, inverse
-from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, Still, StillStack, with_skulls
+from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, StillStack
+from USQualityGuidanceTraining.quality.stills import Still
 
 _DOUBT = 0.04
 """The share of each label that is spread over the other answers."""
@@ -33,11 +32,11 @@ def new_network() -> HeadNetwork:
 
 def load_batches(data: Path, volumes: Sequence[str], stills: Sequence[Still], tissues: int = 24) -> Batches:
     """On torch's default device."""
-    rng, finder = np.random.default_rng(0), RoiFinder(resource_path("Models", "backbone", "models", ROI_FILE))
+    rng = np.random.default_rng(0)
     makers = [tissue.objects_in_water if number % 3 == 2 else tissue.soft_tissue for number in range(tissues)]
     slices = torch.cat([make(rng)[::6, None] for make in makers])
     no_fetus = functional.interpolate(slices, INPUT_SHAPE, mode="area")
-    return Batches(AtlasVolumes(data, volumes), StillStack(with_skulls(stills, finder)), no_fetus)
+    return Batches(AtlasVolumes(data, volumes), StillStack(stills), no_fetus)
 
 
 def _one_of(logits: Tensor, allowed: Tensor) -> Tensor:

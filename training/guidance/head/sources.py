@@ -1,10 +1,7 @@
 """What the head network learns from, held on torch's default device: the registered volumes, and real stills."""
 
-import csv
-import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -16,11 +13,9 @@ from torch.nn import functional
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.guidance.head.atlas import PARTS, PLANE_NAMES
-from USQualityGuidanceLib.picture.finder import RoiFinder
 from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, read_echoes, sample_grid, volume_path
+from USQualityGuidanceTraining.quality.stills import HEAD, Still
 
-FOLDS = 5
-TEST_FOLD = 0
 CANVAS = (384, 448)
 """Each still is fitted into this, and its points are given in halves of this width, from the middle."""
 _ATLAS_REACH_MM, _ATLAS_STEP_MM = 64.0, 0.6
@@ -46,83 +41,42 @@ class AtlasVolumes:
         return echoes, scanned
 
 
-@dataclass(frozen=True)
-class Still:
-    path: Path
-    subject: str
-    part: str
-    names: tuple[str, ...] = ()
-    """The standard planes of the head that it may be."""
-    skull: Roi | None = None
-    mask: Path | None = None
-
-    @property
-    def fold(self) -> int:
-        return zlib.crc32(self.subject.encode()) % FOLDS
-
-    def read(self) -> GreyImage:
-        return np.asarray(cv2.imread(str(self.path), cv2.IMREAD_GRAYSCALE), np.uint8)
+def names_of(still: Still) -> tuple[str, ...]:
+    """The standard planes of the head that it may be. HC18's were taken to measure the head, which is done in two."""
+    if still.plane == HEAD:
+        return PLANE_NAMES if still.given_skull is None else PLANE_NAMES[:2]
+    return (still.plane,) if still.plane in PLANE_NAMES else ()
 
 
-def list_stills(data: Path) -> list[Still]:
-    def rows(name: str) -> list[dict[str, str]]:
-        with open(data / name / "index.csv", newline="", encoding="utf-8") as file:
-            return list(csv.DictReader(file))
-
-    stills = []
-    names: tuple[str, ...]
-    for row in rows("fetal_planes"):
-        folder, plane = data / "fetal_planes", row["plane"]
-        part, names = ("head", (plane,)) if plane in PLANE_NAMES else (plane, ())
-        mask = folder / row["mask"] if row["mask"] else None
-        stills.append(Still(folder / row["path"], row["subject"], part, names, mask=mask))
-    for row in rows("africa"):
-        names = PLANE_NAMES if row["plane"] == "head" else ()
-        stills.append(Still(data / "africa" / row["path"], row["subject"], row["plane"], names))
-    for row in rows("hc18"):
-        x, y, short, long, angle_deg = (
-            float(row[key]) for key in ("centre_x", "centre_y", "width", "height", "angle_deg")
-        )
-        skull = Roi(x, y, long / 2, short / 2, angle_deg - 90)
-        stills.append(Still(data / "hc18" / row["path"], f"hc18 {row['exam']}", "head", PLANE_NAMES[:2], skull))
-    # The profiles name no subject. Neighbouring files are the likeliest to share one.
-    profiles = sorted((data / "profiles").glob("*.jpg"))
-    return stills + [Still(path, f"profiles {number // 6}", "other") for number, path in enumerate(profiles)]
+def part_of(still: Still) -> str:
+    return HEAD if names_of(still) else still.plane
 
 
-def with_skulls(stills: Collection[Still], finder: RoiFinder) -> list[Still]:
-    """Heads that come without an ellipse get the finder's, if it sees one that is long enough to have a direction."""
-
-    def outlined(still: Still) -> Still:
-        roi = still.skull or (finder(still.read()) if still.part == "head" else None)
-        clear = roi is not None and roi.shape == "ellipse" and roi.half_width > 1.08 * roi.half_height
-        return replace(still, skull=roi if clear and abs(roi.angle_deg) < 60 else None)  # type: ignore[union-attr]
-
-    with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(outlined, stills))
+def skull_of(still: Still) -> Roi | None:
+    """Only one that is long enough for its axis to be the midline."""
+    roi = still.outlines.get("skull")
+    return roi if roi is not None and roi.half_width > 1.08 * roi.half_height and abs(roi.angle_deg) < 60 else None
 
 
 def _face_left(still: Still) -> float:
-    """1 or -1 where a mask shows the cavum, which is in front, or the ventricle, which is behind. Otherwise 0."""
-    if still.mask is None or still.skull is None:
-        return 0.0
-    mask = cv2.imread(str(still.mask), cv2.IMREAD_GRAYSCALE)
-    for label, side in ((2, -1), (3, 1)):
-        if (columns := np.nonzero(mask == label)[1]).size:
-            return float(side * np.sign(columns.mean() - still.skull.centre_x))
+    """1 or -1 by the cavum, which is in front, or the ventricle or cerebellum, which are behind. Otherwise 0."""
+    outlines = still.outlines
+    for name, side in (("cavum", -1), ("ventricle", 1), ("cerebellum", 1)):
+        if name in outlines and "skull" in outlines:
+            return float(side * np.sign(outlines[name].centre_x - outlines["skull"].centre_x))
     return 0.0
 
 
 def _on_canvas(still: Still) -> tuple[GreyImage, np.ndarray, np.ndarray, float]:
-    pixels = still.read()
+    pixels = still.pixels
     scale = min(CANVAS[0] / pixels.shape[0], CANVAS[1] / pixels.shape[1])
     size = np.array(pixels.shape[::-1])
     columns, rows = 2 * np.floor(size * scale / 2).astype(int)
     down, across = (CANVAS[0] - rows) // 2, (CANVAS[1] - columns) // 2
     canvas = np.pad(cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA), ((down,) * 2, (across,) * 2))
     unit, skull = 2 * scale / CANVAS[1], np.eye(3)
-    if still.skull is not None:
-        (across_step, down_step, centre) = still.skull.unit_to_image().T
+    if (roi := skull_of(still)) is not None:
+        (across_step, down_step, centre) = roi.unit_to_image().T
         skull[:, 1:] = unit * np.array([centre - (size - 1) / 2, across_step, down_step])
     return canvas, unit * size / 2, skull, _face_left(still)
 
@@ -138,10 +92,10 @@ class StillStack:
         self.half_size = torch.as_tensor(half_sizes).float()
         self.skull = torch.as_tensor(skulls).float()
         """The move from the unit circle to the skull's ellipse."""
-        self.has_skull = torch.tensor([still.skull is not None for still in stills])
+        self.has_skull = torch.tensor([skull_of(still) is not None for still in stills])
         self.face_left = torch.as_tensor(face_left).float()
-        self.part = torch.tensor([PARTS.index(still.part) for still in stills])
-        self.names = torch.tensor([[name in each.names for name in PLANE_NAMES] + [not each.names] for each in stills])
+        self.part = torch.tensor([PARTS.index(part_of(still)) for still in stills])
+        self.names = torch.tensor([[name in own for name in PLANE_NAMES] + [not own] for own in map(names_of, stills)])
 
     def sample(self, rows: Tensor, points: Tensor, outside: str = "zeros") -> Tensor:
         """(n, 1, rows, columns) in 0-1, at (n, 2, rows, columns)."""
