@@ -20,7 +20,7 @@ def write_compact(network: CompactDescriptor, folder: Path, metadata: Mapping[st
     """With the torch weights beside the exported network, so that the bundle can be adapted further."""
     export_onnx(network, [torch.zeros(1, 1, *INPUT_SHAPE)], CompactOutput._fields, folder / "models" / NETWORK_FILE)
     facts = {**metadata, "method": "compact", "input_shape": INPUT_SHAPE}
-    return write_bundle(folder, TASK, facts, {"weights": _stored_weights(network)})
+    return write_bundle(folder, TASK, facts, {"weights": stored_weights(network)})
 
 
 def read_compact(bundle: Bundle) -> CompactDescriptor:
@@ -34,10 +34,10 @@ def read_compact(bundle: Bundle) -> CompactDescriptor:
 def write_vlad(network: TransformerVlad, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
     network.export(folder / "models" / NETWORK_FILE)
     facts = {**metadata, "input_shape": network.settings.input_shape, "settings": asdict(network.settings)}
-    return write_bundle(folder, TASK, facts, {"weights": _stored_weights(network)})
+    return write_bundle(folder, TASK, facts, {"weights": stored_weights(network)})
 
 
-def _stored_weights(network: torch.nn.Module) -> dict[str, NDArray[Any]]:
+def stored_weights(network: torch.nn.Module) -> dict[str, NDArray[Any]]:
     return {
         name: (values.half() if values.ndim > 1 else values).numpy() for name, values in network.state_dict().items()
     }

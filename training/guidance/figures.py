@@ -5,7 +5,6 @@ python -m USQualityGuidanceTraining.guidance.figures DATA
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,9 +20,9 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Floats, Matrix
 from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
-from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, fit_placement
 from USQualityGuidanceLib.guidance.locator import Locator
-from USQualityGuidanceLib.guidance.operator import follow_directions
+from USQualityGuidanceLib.guidance.operator import follow_directions, plane_error
+from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
@@ -32,16 +31,12 @@ from USQualityGuidanceLib.pipeline.guidance.surveying import survey
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.paths import random_poses, wandering_path
 from USQualityGuidanceLib.simulation.phantom import Phantom
-from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import Sliceable, random_look
-from USQualityGuidanceTraining.evaluation.guidance import evaluate
-from USQualityGuidanceTraining.guidance import scans
 from USQualityGuidanceTraining.guidance.measures import RANKS, Outcomes, measure, plain_retrieval
 from USQualityGuidanceTraining.guidance.scans import FPS, SHAPE, limb_scans, wandering_scans
-from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL, head_set, head_targets
 
 
-def _report(name: str, *parts: Outcomes) -> None:
+def report(name: str, *parts: Outcomes) -> None:
     print(name, Outcomes.joined(parts).summary(), flush=True)
 
 
@@ -53,14 +48,16 @@ def _pixel_vectors(sweeps: Sequence[Recording]) -> tuple[Floats, Numbers]:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True), found.planes
 
 
-def operator_success(subject: Sliceable, locator: Locator, centre: Matrix, starts: int, rng: Generator) -> float:
-    """The per cent of starts that end within 5 mm and 10 degrees of the target's true pose."""
-    targets, reached = list(locator.landmarks.targets.values())[:3], []
+def operator_success(
+    subject: Sliceable, locator: Locator, truths: Sequence[Target], centre: Matrix, starts: int, rng: Generator
+) -> float:
+    """The per cent of starts that end within 5 mm and 10 degrees of the subject's own plane of that name."""
+    reached = []
     for number, start in enumerate(random_poses(centre, SHAPE, starts, rng)):
-        target, scan = targets[number % 3], partial(subject.render, shape=SHAPE, look=random_look(rng), rng=rng)
-        *_, (end, _) = follow_directions(scan, locator, target, start, rng)
-        off_mm = geometry.position_error_mm(end, target.image_to_model, SHAPE)
-        reached.append(off_mm <= 5 and geometry.angle_deg(end, target.image_to_model) <= 10)
+        truth, scan = truths[number % len(truths)], partial(subject.render, shape=SHAPE, look=random_look(rng), rng=rng)
+        *_, (end, _) = follow_directions(scan, locator, locator.landmarks.target(truth.name), start, rng)
+        offset_mm, tilt_deg = plane_error(end, truth)
+        reached.append(offset_mm <= 5 and tilt_deg <= 10)
     return 100 * float(np.mean(reached))
 
 
@@ -79,53 +76,15 @@ def registration_errors_mm(subject: Sliceable, locator: Locator, centre: Matrix,
     return errors_mm
 
 
-def _closed_loop(name: str, subject: Sliceable, locator: Locator, centre: Matrix, rng: Generator) -> None:
-    print(f"{name}: operator reaches the plane from {operator_success(subject, locator, centre, 45, rng):.0f}%")
+def closed_loop(
+    name: str, subject: Sliceable, locator: Locator, truths: Sequence[Target], centre: Matrix, rng: Generator
+) -> None:
+    reached = operator_success(subject, locator, truths, centre, 45, rng)
+    print(f"{name}: operator reaches the plane from {reached:.0f}%")
     errors_mm = np.array([registration_errors_mm(subject, locator, centre, rng) for _ in range(8)])
     print(
         f"{name}: registration median {np.median(errors_mm, 0).round(1)}, worst {errors_mm.max(0).round(1)}", flush=True
     )
-
-
-def _aligned(landmarks: LandmarkSet, model: GuidanceModel, sweeps: Sequence[Recording]) -> LandmarkSet:
-    """The volumes are only roughly aligned. This moves a set by the one rigid motion that best fits the true poses."""
-    locator, pairs = Locator(landmarks, model), []
-    for sweep in sweeps:
-        for frame, estimate in zip(sweep.frames(), locate_recording(sweep, locator), strict=True):
-            if estimate.image_to_model is not None and frame.image_to_reference is not None:
-                pairs.append(
-                    [geometry.corners(pose, SHAPE) for pose in (estimate.image_to_model, frame.image_to_reference)]
-                )
-    motion, _ = fit_placement(*np.swapaxes(pairs, 0, 1).reshape(2, -1, 3))
-    print(f"the left-out head is turned by {np.degrees(Rotation.from_matrix(motion[:3, :3]).magnitude()):.1f} degrees")
-    return landmarks.moved(motion)
-
-
-def heads(model: GuidanceModel, data: Path, rng: Generator) -> list[Outcomes]:
-    def load(name: str) -> Volume:
-        return Volume.load(scans.volume_path(data, name)).placed(VOXEL_TO_MODEL)
-
-    volume = load(scans.LEFT_OUT_VOLUME)
-    centre = volume.central_plane(SHAPE)
-    sweeps, queries = scans.left_out_split(volume)
-    for (_, search), outcome in evaluate({"compact": model}, sweeps, queries, 400).items():
-        _report(f"400 landmarks, {search}", outcome)
-    own = set_from(survey(sweeps), model, None).with_targets(*head_targets([scans.LEFT_OUT_VOLUME]))
-    sets = {"own": own}
-    for name in scans.TRAINING_VOLUMES:
-        sets[name] = set_from(
-            survey(wandering_scans(load(name), centre, 15, 14, rng, turn_s=0.7)), model, None, copies=0
-        )
-    sets["three heads"] = head_set(model, [scans.volume_path(data, name) for name in scans.TRAINING_VOLUMES], 6000)
-    outcomes = []
-    for name, landmarks in sets.items():
-        outcomes.append(measure(Locator(landmarks, model, listed=RANKS), queries))
-        _report(f"{len(landmarks)} landmarks of {name}", outcomes[-1])
-    sets["three heads, aligned"] = _aligned(sets["three heads"], model, sweeps[:8])
-    _report("three heads, aligned", measure(Locator(sets["three heads, aligned"], model, listed=RANKS), queries))
-    for name in ("own", "three heads", "three heads, aligned"):
-        _closed_loop(name, volume, Locator(replace(sets[name], targets=own.targets), model), centre, rng)
-    return outcomes
 
 
 def limbs(model: GuidanceModel, rng: Generator) -> list[Outcomes]:
@@ -134,8 +93,8 @@ def limbs(model: GuidanceModel, rng: Generator) -> list[Outcomes]:
         sweeps = limb_scans(5, rng)
         located.append(measure(Locator(set_from(survey(sweeps[:3]), model, None), model, listed=RANKS), sweeps[3:]))
         correlated.append(plain_retrieval(*_pixel_vectors(sweeps[:3]), *_pixel_vectors(sweeps[3:])))
-    _report("limbs", *located)
-    _report("limbs by pixel correlation", *correlated)
+    report("limbs", *located)
+    report("limbs by pixel correlation", *correlated)
     return located
 
 
@@ -144,8 +103,9 @@ def phantoms(rng: Generator) -> Outcomes:
     queries = [
         scan for name in PLANES for scan in wandering_scans(phantom, phantom.fetus.plane(name, SHAPE), 2, 4, rng)
     ]
-    _report("another phantom", outcome := measure(locator, queries))
-    _closed_loop("phantom", Phantom(), locator, locator.landmarks.target("transventricular").image_to_model, rng)
+    report("another phantom", outcome := measure(locator, queries))
+    truths = list(locator.landmarks.targets.values())[:3]
+    closed_loop("phantom", Phantom(), locator, truths, truths[0].image_to_model, rng)
     return outcome
 
 
@@ -163,7 +123,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     data, model, rng = parser.parse_args().data, GuidanceModel.load(), np.random.default_rng(2000)
     other_anatomy(data)
-    everything = Outcomes.joined([*heads(model, data, rng), *limbs(model, rng), phantoms(rng)])
+    everything = Outcomes.joined([*limbs(model, rng), phantoms(rng)])
     confidence, hits = np.asarray(everything.confidence), everything.errors[:, 0] <= HIT_RADIUS_MM
     for low, high in ((0, 0.5), (0.5, 0.8), (0.8, 0.95), (0.95, 1)):
         if (chosen := (confidence > low) & (confidence <= high)).any():

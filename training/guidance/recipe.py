@@ -1,8 +1,9 @@
-"""Rebuilds the shipped `compact` model and the two shipped landmark sets, in about an hour on one core.
+"""Rebuilds the main network of the shipped `compact` model, and the `phantom` set, in about an hour on one core.
 
 python -m USQualityGuidanceTraining.guidance.recipe DATA WORK --precision mixed
 
 DATA holds `fetal_planes`, `hc18` and `fetal_head_volumes`. A stopped run goes on from its checkpoint in WORK.
+Run `tissue_training` and `head.recipe` after it, which add the model's other two networks.
 """
 
 import argparse
@@ -23,11 +24,11 @@ from USQualityGuidanceTraining.guidance.calibrating import calibrate
 from USQualityGuidanceTraining.guidance.compact_loss import compact_loss
 from USQualityGuidanceTraining.guidance.mixture import Mixture
 from USQualityGuidanceTraining.guidance.muon import Muon
-from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME, TRAINING_VOLUMES, volume_path
+from USQualityGuidanceTraining.guidance.scans import TRAINING_VOLUMES, volume_path
 from USQualityGuidanceTraining.guidance.shipped_sets import head_set, phantom_set
 
 STEPS = 8000
-HEAD_LANDMARKS, PHANTOM_LANDMARKS = 12_000, 8000
+HEAD_LANDMARKS, PHANTOM_LANDMARKS = 4000, 8000
 CREDITS = [
     "Head volumes of the UCL fetal ultrasound simulator, Di Vece et al. (its repository is MIT, and states no separate "
     "terms for the volumes)",
@@ -52,12 +53,9 @@ def train_compact(data: Path, work: Path, run: loop.Schedule, progress: Progress
 
 
 def build_sets(data: Path) -> None:
-    """The calibration sees none of the volume that is left out. Only then does that volume join the head set."""
     model, trained_on = GuidanceModel.load(), [volume_path(data, name) for name in TRAINING_VOLUMES]
     save_set(phantom_set(model, PHANTOM_LANDMARKS), resource_path("Landmarks", "phantom"), carry_model=False)
-    print(calibrate(model, head_set(model, trained_on, HEAD_LANDMARKS // 3), load_set("phantom"), data, trained_on))
-    every_volume = [*trained_on, volume_path(data, LEFT_OUT_VOLUME)]
-    save_set(head_set(model, every_volume, HEAD_LANDMARKS), resource_path("Landmarks", "head"), carry_model=False)
+    print(calibrate(model, head_set(model, trained_on, HEAD_LANDMARKS), load_set("phantom"), data, trained_on))
 
 
 def main() -> None:

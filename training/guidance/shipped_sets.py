@@ -1,4 +1,4 @@
-"""The two shipped landmark sets."""
+"""The shipped `phantom` set, and slices of the head volumes on their shared grid."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def head_targets(names: Sequence[str]) -> list[Target]:
 
 
 def head_set(model: GuidanceModel, paths: Sequence[Path], count: int) -> LandmarkSet:
-    """Of varied fields of view, fans and gains. It holds no images."""
+    """As the main network alone reads heads. Of varied fields of view, fans and gains."""
     volumes, rng = [Volume.load(path).placed(VOXEL_TO_MODEL) for path in paths], np.random.default_rng(1)
     centre = volumes[0].central_plane(SHAPE)
     centre = geometry.rigid(np.eye(3), (-3, 0, 3)) @ centre

@@ -35,10 +35,6 @@ _KEPT_BY_MIRRORING = ((1, 0, 1, 1), (0, 1, 0, 0), (1, 0, 1, 1))
 _ARM_MM = 30.0
 
 
-def volume_path(data: Path, name: str) -> Path:
-    return data / "fetal_head_volumes" / f"{name}.nrrd"
-
-
 def read_echoes(path: Path) -> Tensor:
     """(2, i, j, k): the echoes in about 0-1, and 1 well inside the scanned cone."""
     echo = torch.as_tensor(nrrd.read(str(path))[0].astype(np.float32, order="C"))

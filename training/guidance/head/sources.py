@@ -13,7 +13,8 @@ from torch.nn import functional
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.guidance.head.atlas import PARTS, PLANE_NAMES
-from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, read_echoes, sample_grid, volume_path
+from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, read_echoes, sample_grid
+from USQualityGuidanceTraining.guidance.scans import volume_path
 from USQualityGuidanceTraining.quality.stills import HEAD, Still
 
 CANVAS = (384, 448)
