@@ -76,7 +76,7 @@ def real_stills(locator: Locator, groups: dict[str, list[Still]]) -> None:
 
 
 def zoomed(locator: Locator, stills: Sequence[Still]) -> None:
-    """How far the middle and four points of the skull move on the model, when the picture is scaled within its frame."""
+    """How far the middle and four points of the skull move, when the picture is scaled within its frame."""
     moved_mm: dict[float, list[float]] = {0.7: [], 1.25: []}
     for still in stills:
         if (skull := still.outlines.get("skull")) is None:
