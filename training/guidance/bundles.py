@@ -1,5 +1,6 @@
 """Guidance networks to bundles and back."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import UsageError
-from USQualityGuidanceLib.guidance.descriptor import NETWORK_FILE, TASK
+from USQualityGuidanceLib.guidance.descriptor import CALIBRATIONS, NETWORK_FILE, TASK, TISSUE_FILE, Reads
 from USQualityGuidanceLib.io.bundle import Bundle, write_bundle
 from USQualityGuidanceLib.networks.compact_descriptor import INPUT_SHAPE, CompactDescriptor, CompactOutput
 from USQualityGuidanceLib.networks.export import export_onnx
@@ -21,6 +22,17 @@ def write_compact(network: CompactDescriptor, folder: Path, metadata: Mapping[st
     export_onnx(network, [torch.zeros(1, 1, *INPUT_SHAPE)], CompactOutput._fields, folder / "models" / NETWORK_FILE)
     facts = {**metadata, "method": "compact", "input_shape": INPUT_SHAPE}
     return write_bundle(folder, TASK, facts, {"weights": stored_weights(network)})
+
+
+def write_adapted(network: CompactDescriptor, base: Bundle, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
+    """With the base's tissue network, but not its head network, which would leave the adapted one unused on heads."""
+    kept = ("data_source", CALIBRATIONS[Reads.PICTURE], CALIBRATIONS[Reads.TISSUE])
+    bundle = write_compact(
+        network, folder, {name: base.metadata[name] for name in kept if name in base.metadata} | dict(metadata)
+    )
+    if base.model_path(TISSUE_FILE).is_file():
+        shutil.copyfile(base.model_path(TISSUE_FILE), bundle.model_path(TISSUE_FILE))
+    return bundle
 
 
 def read_compact(bundle: Bundle) -> CompactDescriptor:

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.io.bundle import Bundle
 from USQualityGuidanceLib.networks.transformer_vlad import settings_for
 from USQualityGuidanceTraining import loop, processes
 from USQualityGuidanceTraining.guidance import adaptation, vlad_training
-from USQualityGuidanceTraining.guidance.bundles import read_compact, write_compact, write_vlad
+from USQualityGuidanceTraining.guidance.bundles import read_compact, write_adapted, write_vlad
 from USQualityGuidanceTraining.guidance.sweeps import Sweep, TrackedImages, read_sweeps
 from USQualityGuidanceTraining.reconstruction.runs import checkpoint_path
 
@@ -51,8 +51,7 @@ def train_guidance(
         schedule = replace(job.schedule, steps=steps, minutes=minutes, learning_rate=adaptation.LEARNING_RATE)
         checkpoint = _checkpoint(folder, job, data)
         budget = adaptation.adapt(network, base, data, schedule, checkpoint, progress)
-        kept = {name: value for name, value in base.bundle.metadata.items() if name in ("calibration", "data_source")}
-        write, facts = partial(write_compact, network), {**kept, "adapted_from": base.stamp}
+        write, facts = partial(write_adapted, network, base.bundle), {"adapted_from": base.stamp}
     else:
         settings = settings_for(job.method, job.preset)
         data = read_sweeps(sweeps, settings.input_shape, progress)
