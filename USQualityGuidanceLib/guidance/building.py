@@ -162,7 +162,8 @@ def views_of(sightings: Sequence[Sighting], planes: Numbers, reads: Reads) -> tu
     ids, moves = np.array([each.landmark for each in sightings]), np.array([each.move for each in sightings])
     vectors = np.concatenate([each.description.vectors for each in sightings])
     in_atlas = np.array([each.description.atlas_planes[0, HEAD if of_heads else PHANTOM] for each in sightings])
-    metric = Metric.fit(vectors, moves @ planes[ids], _ATLAS_SIZE if of_heads or shares[PHANTOM] > 0.5 else _SIZE)
+    size = _ATLAS_SIZE if of_heads or shares[PHANTOM] > 0.5 else _SIZE
+    metric = Metric.fit(vectors, moves @ planes[ids], size, tolerant=reads is Reads.TISSUE)
     return Views(ids.astype(np.int32), moves.astype(np.float32), metric.apply(vectors)[0], in_atlas), metric
 
 

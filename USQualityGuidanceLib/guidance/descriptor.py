@@ -1,5 +1,6 @@
 """A guidance model: from an image to its description."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,6 +24,8 @@ TASK = "guidance"
 DEFAULT_MODEL = "compact"
 NETWORK_FILE, HEAD_FILE, TISSUE_FILE = "descriptor.onnx", "head.onnx", "tissue.onnx"
 TISSUE_SHAPE = (96, 112)
+_TISSUE_WEIGHTS = (1.0, 1.7, 1.7, 1.0)
+"""Of the tissue network's outputs and the main network's. Those of ImageNet vary less from image to image."""
 HEAD, PHANTOM, MIRRORED_HEAD, OTHER = range(4)
 """The kinds of image, in the order of the `compact` network. The first two each have an atlas."""
 
@@ -145,8 +148,8 @@ class GuidanceModel:
         """Of images that have been `shrunk`."""
         if reads is Reads.TISSUE:
             layout = self._network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
-            parts = [*self._tissue_network(_as_input(small)), layout]
-            return _in_no_atlas(np.hstack(parts) / np.float32(np.sqrt(len(parts))))
+            parts = zip(_TISSUE_WEIGHTS, [*self._tissue_network(_as_input(small)), layout], strict=True)
+            return _in_no_atlas(np.hstack([weight * part for weight, part in parts]) / math.hypot(*_TISSUE_WEIGHTS))
         vectors, *atlas = self._network(_as_input(small))
         if not atlas:
             return _in_no_atlas(vectors)

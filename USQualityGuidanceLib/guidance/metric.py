@@ -12,6 +12,7 @@ from USQualityGuidanceLib.guidance.planes import half_size_mm
 _COMPONENTS = 256
 _SHRINKAGE = 0.2
 _NEIGHBOURS = 8
+_TOLERANT_SHARE, _TOLERANT_SHRINKAGE = 0.06, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +26,21 @@ class Metric:
     """(component, size)."""
 
     @classmethod
-    def fit(cls, vectors: Floats, planes: Numbers, size: int) -> "Metric":
+    def fit(cls, vectors: Floats, planes: Numbers, size: int, *, tolerant: bool = False) -> "Metric":
+        """A `tolerant` one also counts poses a little farther apart as the same, which suits tissue that is pressed."""
         # Few images would span a space of their own, where every other image looks like one of them.
         mean = vectors.mean(axis=0) * np.float32(len(vectors) / (len(vectors) + 20))
         centred = vectors - mean
         basis = _main_axes(centred, _COMPONENTS)
         reduced = centred @ basis
         points = planes.reshape(len(planes), -1)
-        _, neighbours = KDTree(points).query(points, list(range(1, min(_NEIGHBOURS, len(points)) + 1)))
+        farthest = np.clip(_TOLERANT_SHARE * len(points), _NEIGHBOURS, 150)
+        ranks = np.geomspace(2, farthest, _NEIGHBOURS) if tolerant else np.arange(1, _NEIGHBOURS + 1)
+        _, neighbours = KDTree(points).query(points, np.unique(np.minimum(ranks, len(points)).astype(int)).tolist())
         differences = (reduced[:, None] - reduced[neighbours]).reshape(-1, basis.shape[1])
         variances, axes = np.linalg.eigh(differences.T @ differences / len(differences))
-        whitening = axes / np.sqrt(np.maximum(variances, 0) + _SHRINKAGE * variances.mean() + 1e-6)
+        floor = (_TOLERANT_SHRINKAGE if tolerant else _SHRINKAGE) * variances.mean() + 1e-6
+        whitening = axes / np.sqrt(np.maximum(variances, 0) + floor)
         return cls(mean, basis, (whitening @ _main_axes(reduced @ whitening, size)).astype(np.float32))
 
     def apply(self, vectors: Floats) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.metric import with_size
 from USQualityGuidanceLib.guidance.planes import half_size_mm, top_centre
 
-_CANDIDATES = 64
+_CANDIDATES = {Reads.PICTURE: 64, Reads.HEAD: 64, Reads.TISSUE: 160}
 _FEWEST_FOR_ATLAS = 30
 _WORST_ATLAS = 0.15
 """In image widths: an atlas that fits the set no better, as with sagittal views of a head, would only mislead."""
@@ -24,7 +24,7 @@ _ATLAS_SCALE = 5.0
 """How many of its own errors away the atlas's guess must be to count as much as a wholly different look."""
 _LEAST_ATLAS_ERROR_MM = 5.0
 _KERNEL_WIDTH = 3.0
-_NOISE = 0.03
+_NOISE = {Reads.PICTURE: 0.03, Reads.HEAD: 0.03, Reads.TISSUE: 0.01}
 _CORNER_WEIGHT = 0.5
 _MODE_WIDTH = 0.3
 """In image widths: candidates much farther than this from the likeliest pose are lookalikes, and not blended."""
@@ -103,7 +103,7 @@ class LandmarkSearch:
         vector, expressed = self._landmarks.metric.apply(description.vectors)
         guess = None if self.atlas is None else self._map(description.atlas_planes[:, self.atlas])
         key = vector if guess is None else self._with_guess(vector, guess)
-        distances, views = _nearest(self._index, key, min(_CANDIDATES, len(self._keys)))
+        distances, views = _nearest(self._index, key, min(_CANDIDATES[self._landmarks.reads], len(self._keys)))
         similarity = float((self._landmarks.views.vectors[views] @ vector[0]).max() * expressed[0])
         return Candidates(views, distances, self._poses[views], None if guess is None else guess[0], similarity)
 
@@ -123,7 +123,9 @@ class LandmarkSearch:
         else:
             start, offsets = found.guess, found.poses - self._guesses[found.views]
         keys = self._keys[found.views]
-        kernel = np.exp(-cdist(keys, keys, "sqeuclidean") / _KERNEL_WIDTH) + np.diag(_NOISE / (closeness[mode] + 1e-9))
+        products = (keys @ keys.T).astype(float)
+        squared = np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
+        kernel = np.exp(-squared / _KERNEL_WIDTH) + np.diag(_NOISE[self._landmarks.reads] / (closeness[mode] + 1e-9))
         pose = start + np.linalg.solve(kernel, np.exp(-found.distances / _KERNEL_WIDTH)) @ offsets
         pose[9:] = np.clip(pose[9:], found.poses[:, 9:].min(axis=0), found.poses[:, 9:].max(axis=0))
         return pose, float(belief @ np.linalg.norm(found.poses[:, :9] - pose[:9], axis=1))

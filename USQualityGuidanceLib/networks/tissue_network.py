@@ -18,8 +18,10 @@ class TissueOutput(NamedTuple):
 
     learned: Tensor
     """What changes with the probe's place, but not with speckle, pressure or gain."""
+    texture: Tensor
+    """The trunk's own features of its second layer, averaged over parts of the image."""
     general: Tensor
-    """The trunk's own features, averaged over parts of the image."""
+    """The same of its third."""
 
 
 class TissueNetwork(nn.Module):
@@ -37,6 +39,7 @@ class TissueNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> TissueOutput:
         fine, coarse = self.trunk(evened(images))
-        learned = self.layout(torch.cat([functional.avg_pool2d(fine, 2), coarse], dim=1))
-        general = functional.avg_pool2d(coarse, (2, 5), 2)
-        return TissueOutput(*(functional.normalize(part.float().flatten(1)) for part in (learned, general)))
+        fine = functional.avg_pool2d(fine, 2)
+        learned = self.layout(torch.cat([fine, coarse], dim=1))
+        texture, general = functional.avg_pool2d(fine, (2, 3), 2), functional.avg_pool2d(coarse, (2, 5), 2)
+        return TissueOutput(*(functional.normalize(part.float().flatten(1)) for part in (learned, texture, general)))
