@@ -15,7 +15,7 @@ from USQualityGuidanceLib.core.results import Bearing, PoseEstimate, Speaker, Tr
 from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.guidance.building import choose_landmarks, moved_in_plane
 from USQualityGuidanceLib.guidance.directions import directions_from
-from USQualityGuidanceLib.guidance.filtering import BeliefFilter, MotionFilter
+from USQualityGuidanceLib.guidance.filtering import BeliefFilter, MotionFilter, MotionWatch
 from USQualityGuidanceLib.guidance.fusion import TrackerFusion
 from USQualityGuidanceLib.guidance.landmarks import fit_placement
 from USQualityGuidanceLib.guidance.operator import moved
@@ -93,6 +93,8 @@ def test_one_move_is_given_and_any_window_or_turn_within_the_plane_will_do(offse
     ("offset_mm", "facts", "holds"),
     [
         (3, {"planes": ("transthalamic", "transventricular")}, True),
+        (5, {"planes": ("transthalamic",), "moving": True}, False),
+        (2, {"planes": ("transthalamic",), "moving": True}, True),
         (9, {"planes": ("transthalamic",)}, False),
         (0, {"planes": ("transcerebellar",)}, False),
         (0, {"planes": ()}, False),
@@ -138,7 +140,9 @@ def test_making_each_move_in_turn_reaches_the_plane_without_pressing(seed):
 
 def test_a_stored_table_keeps_what_directions_and_the_view_go_by():
     layout = Layout((90, 120), Box(3, 4, 80, 60), 1.25, True, "ud", 16, 235, True)
-    bearing = bearing_at(UPRIGHT, speaker=Speaker.TRACKER, planes=("transthalamic",), crown=-1, side_open=True)
+    bearing = bearing_at(
+        UPRIGHT, speaker=Speaker.TRACKER, planes=("transthalamic",), crown=-1, side_open=True, moving=True
+    )
     estimate = PoseEstimate(4, 0.1, State.COARSE, layout=layout, plane="femur", bearing=bearing)
     table = PoseTable.of([replace(estimate, tracker_problem=TrackerProblem.MIRRORED)])
     (read,) = table
@@ -226,6 +230,13 @@ def test_the_motion_filter_calms_noise_without_lag_and_follows_a_jump():
     assert errors.std() < 1.2
     assert abs(errors.mean()) < 0.3
     assert motion.update(truth[-1] + 40, 1 / 30) == pytest.approx(truth[-1] + 40)
+
+
+def test_a_probe_is_moving_while_it_glides_but_not_at_rest_nor_after_a_cut():
+    watch, places_mm = MotionWatch(), [0, 2, 4, 6, *[8] * 12, 40]
+    moving = [watch.is_moving(np.full((3, 3), mm / 3), index / 10) for index, mm in enumerate(places_mm)]
+    assert moving[:4] == [False, False, True, True]
+    assert moving[-3:] == [False] * 3
 
 
 def test_the_belief_keeps_to_its_place_against_a_lookalike_but_not_against_clear_evidence():

@@ -1,4 +1,6 @@
-"""Two causal filters over time. Both follow a jump at once."""
+"""Causal filters over time. All follow a jump at once."""
+
+from collections import deque
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -12,6 +14,7 @@ _STEP = 0.12
 _JUMP_CHANCE = 0.0005
 _GAINS = np.array([1.0, 0.7, 0.5, 0.33, 0.2])[:, None]
 _MEMORY = 0.06
+_REST_S, _REST_MM, _CUT_MM = 0.8, 3.0, 12.0
 
 
 class BeliefFilter:
@@ -56,3 +59,20 @@ class MotionFilter:
         # Frames that arrive in a burst would otherwise look like a great speed.
         self._velocities += 0.6 * _GAINS**2 / (2 - _GAINS) * surprise / max(step_s, 0.01)
         return self._poses[self._misses.argmin()].copy()
+
+
+class MotionWatch:
+    """Whether the probe is on its way. A single image, or the first after a jump, shows no motion."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[float, Numbers]] = deque()
+
+    def is_moving(self, plane: Numbers, time_s: float | None) -> bool:
+        if time_s is None:
+            return False
+        while self._recent and not 0 < time_s - self._recent[0][0] <= _REST_S:
+            self._recent.popleft()
+        if self._recent and np.linalg.norm(plane - self._recent[-1][1]) > _CUT_MM:
+            self._recent.clear()
+        self._recent.append((time_s, plane))
+        return bool(np.linalg.norm(plane - self._recent[0][1]) > _REST_MM)

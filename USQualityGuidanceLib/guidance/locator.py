@@ -14,6 +14,7 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import Matrix
 from USQualityGuidanceLib.guidance.confidence import Calibration
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, Reads, is_blank, shrink
+from USQualityGuidanceLib.guidance.filtering import MotionWatch
 from USQualityGuidanceLib.guidance.fusion import TrackerFusion
 from USQualityGuidanceLib.guidance.head.atlas import OTHER_SIDE
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
@@ -70,7 +71,7 @@ class Locator:
             self._placer = LookPlacer(self.landmarks, self.model, self._search, self._calibration)
         to_set = self._search.head_to_set
         self._fusion = TrackerFusion(None if to_set is None else to_set @ OTHER_SIDE @ np.linalg.inv(to_set))
-        self._reader, self._watch = PictureReader(), ChangeWatch()
+        self._reader, self._watch, self._motion = PictureReader(), ChangeWatch(), MotionWatch()
         self._found_layout: Layout | None = None
         self._layout: Layout | None = None
         self.evidence: Numbers | None = None
@@ -137,6 +138,7 @@ class Locator:
             pose[:, 2] *= -1
         planes = None if finding.reading is None else finding.reading.possible_planes
         bearing = self._bearing(pose, shape, Speaker.IMAGE, confidence, planes)
+        bearing = replace(bearing, moving=self._motion.is_moving(plane, frame.time_s))
         name = "" if finding.reading is None else finding.reading.plane_name
         return PoseEstimate(frame.index, frame.time_s, State.OK, confidence, nearest, pose, plane=name, bearing=bearing)
 

@@ -18,7 +18,7 @@ from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, PLANE_N
 
 _MOST_LOOKS = 4
 _SURE_OF_PART = 0.6
-_POSSIBLE, _MOST_DOUBT = 0.25, 0.5
+_POSSIBLE, _MOST_DOUBT = 0.15, 0.7
 _WORTH_A_CLOSER_LOOK = 0.1
 _LEVEL_ENOUGH = 0.2
 """In half widths: a view whose corners are this near to those of the level one need not be read again."""
@@ -60,7 +60,10 @@ class Reading:
         """Often two, since the transventricular and the transthalamic plane are only a few millimetres apart."""
         if self.names[-1] > _MOST_DOUBT:
             return ()
-        return tuple(compress(PLANE_NAMES, self.names[:-1] >= _POSSIBLE * self.names[:-1].sum()))
+        possible = self.names[:-1] >= _POSSIBLE * self.names[:-1].sum()
+        # The first and the last are too far apart for an image to be between them.
+        possible[0 if self.names[0] < self.names[2] else 2] = False
+        return tuple(compress(PLANE_NAMES, possible))
 
 
 def move_to(view: Numbers, shape: tuple[int, ...]) -> Numbers:

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.core.states import State
 
 _LISTED = 10
 _IDS, _SEEN, _TRACKED = slice(6, 16), slice(16, 32), slice(32, 48)
-_PLANE, _PROBLEM, _BEARING, _LAYOUT = 48, 49, slice(50, 73), slice(73, 85)
+_PLANE, _PROBLEM, _BEARING, _LAYOUT = 48, 49, slice(50, 74), slice(74, 86)
 _WIDTH = _LAYOUT.stop
 # Stored tables hold places in these lists, so add to their ends only.
 _PLANES, _PROBLEMS, _SPEAKERS = ("", *STANDARD_PLANES), (None, *TrackerProblem), tuple(Speaker)
@@ -22,17 +22,19 @@ _PLANES, _PROBLEMS, _SPEAKERS = ("", *STANDARD_PLANES), (None, *TrackerProblem),
 
 def _bearing_numbers(bearing: Bearing) -> Numbers:
     named = [None if bearing.planes is None else name in bearing.planes for name in HEAD_PLANES]
-    facts = [_SPEAKERS.index(bearing.speaker), bearing.confidence, bearing.crown, bearing.side_open]
+    facts = [_SPEAKERS.index(bearing.speaker), bearing.confidence, bearing.crown, bearing.side_open, bearing.moving]
     return np.array([*bearing.probe_to_model.ravel(), *facts, *named], float)
 
 
 def _bearing(numbers: Numbers) -> Bearing | None:
     if np.isnan(numbers[0]):
         return None
-    speaker, confidence, crown, side_open, *named = numbers[16:].tolist()
+    speaker, confidence, crown, side_open, moving, *named = numbers[16:].tolist()
     planes = None if np.isnan(named[0]) else tuple(compress(HEAD_PLANES, named))
     side = None if np.isnan(crown) else int(crown)
-    return Bearing(numbers[:16].reshape(4, 4), _SPEAKERS[int(speaker)], confidence, planes, side, bool(side_open))
+    return Bearing(
+        numbers[:16].reshape(4, 4), _SPEAKERS[int(speaker)], confidence, planes, side, bool(side_open), bool(moving)
+    )
 
 
 def _layout_numbers(layout: Layout) -> list[float]:

@@ -25,7 +25,7 @@ from USQualityGuidanceTraining.guidance.head.shipped_set import (
     calibrate,
     head_set,
     registered_volume,
-    where_stills_land,
+    standard_targets,
 )
 from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME
 from USQualityGuidanceTraining.quality.stills import Still, all_stills
@@ -46,7 +46,7 @@ def make_check(data: Path, work: Path, stills: Sequence[Still]) -> dict[str, obj
     """Saves the set WORK/check-set for the bundle WORK/check, and returns the calibration as a bundle's facts."""
     model = GuidanceModel.load(work / "check")
     volumes = [registered_volume(data, name) for name in CHECK.volumes]
-    landmarks = head_set(model, volumes, CHECK_LANDMARKS, where_stills_land(model, SHIPPED.stills(stills)))
+    landmarks = head_set(model, volumes, CHECK_LANDMARKS, standard_targets(model, SHIPPED.stills(stills)))
     save_set(landmarks, work / "check-set", carry_model=False)
     facts: dict[str, object] = {
         CALIBRATIONS[Reads.HEAD]: asdict(calibrate(model, landmarks, registered_volume(data, LEFT_OUT_VOLUME)))
@@ -57,7 +57,7 @@ def make_check(data: Path, work: Path, stills: Sequence[Still]) -> dict[str, obj
 
 def make_shipped_set(data: Path, stills: Sequence[Still]) -> None:
     model, volumes = GuidanceModel.load(), [registered_volume(data, name) for name in SHIPPED.volumes]
-    landmarks = head_set(model, volumes, LANDMARKS, where_stills_land(model, SHIPPED.stills(stills)))
+    landmarks = head_set(model, volumes, LANDMARKS, standard_targets(model, SHIPPED.stills(stills)))
     save_set(landmarks, resource_path("Landmarks", "head"), carry_model=False)
 
 

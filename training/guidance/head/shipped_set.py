@@ -15,7 +15,7 @@ from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.guidance.building import build_set
 from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM, Calibration
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, Reads
-from USQualityGuidanceLib.guidance.head.atlas import ATLAS_TO_MODEL, PLANE_NAMES, level_view
+from USQualityGuidanceLib.guidance.head.atlas import ATLAS_TO_MODEL, PLANE_NAMES, cut_at
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.planes import pose_of
@@ -24,6 +24,7 @@ from USQualityGuidanceLib.simulation.anatomy import Fetus
 from USQualityGuidanceLib.simulation.paths import HEAD_RANGES, random_poses
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
+from USQualityGuidanceTraining.guidance.head.batches import SLICED_PLANES
 from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, GRID_TO_VOXEL
 from USQualityGuidanceTraining.guidance.mixture import head_field_mm
 from USQualityGuidanceTraining.guidance.scans import volume_path
@@ -46,12 +47,18 @@ def target_at(name: str, plane: Numbers) -> Target:
     return Target(name, ATLAS_TO_MODEL @ pose_of(plane, _HALF_SIZE_MM, SHAPE), SHAPE)
 
 
-def where_stills_land(model: GuidanceModel, stills: Sequence[Still]) -> list[Target]:
-    """Each standard plane, as the median of where the network puts sonographers' own. It learned no pose from them."""
+def standard_targets(model: GuidanceModel, stills: Sequence[Still]) -> list[Target]:
+    """Each halfway between its model-labelled plane and where the network puts sonographers' own stills of it.
+
+    None leans to a side, so that it is the same plane from either side of the head.
+    """
     targets = []
-    for name in PLANE_NAMES:
-        plane = np.median([model.head_reader(still.pixels).plane for still in stills if still.plane == name], axis=0)
-        targets.append(target_at(name, level_view(np.cross(plane[1], plane[2]), plane[0])))
+    for name, labelled in zip(PLANE_NAMES, SLICED_PLANES, strict=True):
+        planes = np.array([model.head_reader(still.pixels).plane for still in stills if still.plane == name])
+        normals = np.cross(planes[:, 1], planes[:, 2])
+        levels_mm = (normals * planes[:, 0]).sum(axis=1) / normals[:, 2]
+        landed = np.median([levels_mm, np.degrees(np.arctan2(normals[:, 0], normals[:, 2]))], axis=1)
+        targets.append(target_at(name, cut_at(*(landed + labelled) / 2)))
     return targets
 
 
