@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import AnyPath, Floats, GreyImage
 from USQualityGuidanceLib.guidance.confidence import Calibration
+from USQualityGuidanceLib.guidance.head.probes import ProbedNetwork
 from USQualityGuidanceLib.guidance.head.reader import HeadReader, Reading
 from USQualityGuidanceLib.io.bundle import Bundle, open_bundle
 from USQualityGuidanceLib.networks.engine import Network, load_network
@@ -23,6 +25,7 @@ from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 TASK = "guidance"
 DEFAULT_MODEL = "compact"
 NETWORK_FILE, HEAD_FILE, TISSUE_FILE = "descriptor.onnx", "head.onnx", "tissue.onnx"
+PROBES = "head_probes"
 TISSUE_SHAPE = (96, 112)
 _TISSUE_WEIGHTS = (1.0, 1.7, 1.7, 1.0)
 """Of the tissue network's outputs and the main network's. Those of ImageNet vary less from image to image."""
@@ -41,7 +44,6 @@ class Reads(StrEnum):
     """All of it, by the main and the tissue network together: for any other anatomy."""
 
 
-FILES = {Reads.PICTURE: (NETWORK_FILE,), Reads.HEAD: (HEAD_FILE,), Reads.TISSUE: (NETWORK_FILE, TISSUE_FILE)}
 CALIBRATIONS = {Reads.PICTURE: "calibration", Reads.HEAD: "head_calibration", Reads.TISSUE: "tissue_calibration"}
 """Their names in a bundle's metadata."""
 
@@ -80,6 +82,16 @@ def is_blank(small: GreyImage) -> bool:
     return bool(cv2.meanStdDev(small)[1].item() < 1.0)
 
 
+def files_for(bundle: Bundle, reads: Reads) -> list[Path]:
+    """Those of the bundle that a set depends on, whether or not they are there."""
+    names = {
+        Reads.PICTURE: [NETWORK_FILE],
+        Reads.HEAD: [HEAD_FILE] if bundle.model_path(HEAD_FILE).is_file() else [NETWORK_FILE, f"{PROBES}.safetensors"],
+        Reads.TISSUE: [NETWORK_FILE, TISSUE_FILE],
+    }
+    return [bundle.model_path(name) for name in names[reads]]
+
+
 def head_description(reading: Reading) -> Descriptions:
     """Of the head, cut out level."""
     kinds, planes = np.zeros((1, 4), np.float32), np.zeros((1, 2, 3, 3), np.float32)
@@ -103,7 +115,7 @@ class GuidanceModel:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self.bundle, self._threads = bundle, threads
         self.input_shape: tuple[int, int] = tuple(bundle.metadata["input_shape"])
-        self.can_read = {reads for reads, names in FILES.items() if all(bundle.model_path(n).is_file() for n in names)}
+        self.can_read = {reads for reads in Reads if all(path.is_file() for path in files_for(bundle, reads))}
         if not self.can_read:
             raise InputError(bundle.model_path(NETWORK_FILE), "no such file")
 
@@ -122,14 +134,14 @@ class GuidanceModel:
 
     def stamp_for(self, reads: Reads) -> str:
         """Identifies those that a set depends on."""
-        return "+".join(content_hash(self.bundle.model_path(name)) for name in FILES[reads])
+        return "+".join(map(content_hash, files_for(self.bundle, reads)))
 
     def calibration_for(self, reads: Reads) -> Calibration:
         """For a set that has not calibrated its own."""
         return Calibration(**self.bundle.metadata.get(CALIBRATIONS[reads], {}))
 
     @cached_property
-    def _network(self) -> Network:
+    def network(self) -> Network:
         return load_network(self.bundle.model_path(NETWORK_FILE), self._threads, self.bundle.metadata)
 
     @cached_property
@@ -138,7 +150,9 @@ class GuidanceModel:
 
     @cached_property
     def head_reader(self) -> HeadReader:
-        return HeadReader(OnnxNetwork(self.bundle.model_path(HEAD_FILE), self._threads))
+        if self.bundle.model_path(HEAD_FILE).is_file():
+            return HeadReader(OnnxNetwork(self.bundle.model_path(HEAD_FILE), self._threads))
+        return HeadReader(ProbedNetwork(self.network, self.input_shape, self.bundle.arrays(PROBES)))
 
     def shrunk(self, pixels: GreyImage, reads: Reads = Reads.PICTURE) -> GreyImage:
         """The whole image, as `describe` takes it."""
@@ -147,10 +161,10 @@ class GuidanceModel:
     def describe(self, small: Sequence[GreyImage], reads: Reads = Reads.PICTURE) -> Descriptions:
         """Of images that have been `shrunk`."""
         if reads is Reads.TISSUE:
-            layout = self._network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
+            layout = self.network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
             parts = zip(_TISSUE_WEIGHTS, [*self._tissue_network(_as_input(small)), layout], strict=True)
             return _in_no_atlas(np.hstack([weight * part for weight, part in parts]) / math.hypot(*_TISSUE_WEIGHTS))
-        vectors, *atlas = self._network(_as_input(small))
+        vectors, *atlas = self.network(_as_input(small))
         if not atlas:
             return _in_no_atlas(vectors)
         planes, logits, _, cell_errors = atlas

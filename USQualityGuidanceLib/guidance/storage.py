@@ -20,7 +20,7 @@ from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.staging import settle
 from USQualityGuidanceLib.core.types import AnyPath, Matrix
 from USQualityGuidanceLib.guidance.confidence import Calibration
-from USQualityGuidanceLib.guidance.descriptor import FILES, TASK, Reads
+from USQualityGuidanceLib.guidance.descriptor import TASK, Reads, files_for
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet, Views
 from USQualityGuidanceLib.guidance.metric import Metric
 from USQualityGuidanceLib.guidance.target import Target
@@ -89,7 +89,7 @@ def save_set(landmarks: LandmarkSet, folder: AnyPath, *, carry_model: bool = Tru
     }
     home_of_model = landmarks.model if os.path.isabs(landmarks.model) else resource_path("Models", landmarks.model)
     bundle = open_bundle(landmarks.model_copy or home_of_model, TASK)
-    networks = [bundle.model_path(name) for name in FILES[landmarks.reads]]
+    networks = files_for(bundle, landmarks.reads)
     if carry_model and sum(path.stat().st_size for path in networks) <= _LARGEST_CARRIED_BYTES:
         copy = write_bundle(folder / _MODEL, TASK, bundle.metadata, {})
         for network in networks:
