@@ -1,6 +1,5 @@
 """A guidance model: from an image to its description."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -27,8 +26,8 @@ DEFAULT_MODEL = "compact"
 NETWORK_FILE, HEAD_FILE, TISSUE_FILE = "descriptor.onnx", "head.onnx", "tissue.onnx"
 PROBES = "head_probes"
 TISSUE_SHAPE = (96, 112)
-_TISSUE_WEIGHTS = (1.0, 1.7, 1.7, 1.0)
-"""Of the tissue network's outputs and the main network's. Those of ImageNet vary less from image to image."""
+_IMAGENET_WEIGHT = 1.7
+"""ImageNet's features vary less from image to image than those that were learned on ultrasound."""
 HEAD, PHANTOM, MIRRORED_HEAD, OTHER = range(4)
 """The kinds of image, in the order of the `compact` network. The first two each have an atlas."""
 
@@ -162,8 +161,9 @@ class GuidanceModel:
         """Of images that have been `shrunk`."""
         if reads is Reads.TISSUE:
             layout = self.network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
-            parts = zip(_TISSUE_WEIGHTS, [*self._tissue_network(_as_input(small)), layout], strict=True)
-            return _in_no_atlas(np.hstack([weight * part for weight, part in parts]) / math.hypot(*_TISSUE_WEIGHTS))
+            texture, general, *learned = self._tissue_network(_as_input(small))
+            joined = np.hstack([_IMAGENET_WEIGHT * texture, _IMAGENET_WEIGHT * general, *learned, layout])
+            return _in_no_atlas(joined / np.linalg.norm(joined, axis=1, keepdims=True))
         vectors, *atlas = self.network(_as_input(small))
         if not atlas:
             return _in_no_atlas(vectors)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.geometry import Numbers
@@ -19,12 +20,13 @@ from USQualityGuidanceLib.guidance.search import LandmarkSearch
 type Mask = NDArray[np.bool_]
 
 _FEWEST_LANDMARKS = 24
-_STRETCHES = (6, 15)
+_STRETCHES = (6, 15, 30)
 """The sweeps are cut into this many, so that some frames are far from any landmark and others near."""
 _FOLDS = 3
-_MOST_VIEWS, _FEWEST_QUERIES, _MOST_QUERIES = 1500, 6, 120
+_MOST_VIEWS, _FEWEST_QUERIES, _MOST_QUERIES = 1200, 6, 80
 _RUN = 20
-_FRAMES_A_STRETCH_IS_WORTH = 3
+_INDEPENDENT_FRAMES = 30
+"""What all the held-out frames are worth at most: neighbours succeed and fail together."""
 _CORNERS = np.array([[1.0, -1, -1], [1, 1, -1], [1, 1, 1], [1, -1, 1]])
 
 
@@ -74,14 +76,18 @@ def own_calibration(build: Build, times_s: Sequence[float | None], start: Calibr
     """None for a set that is too small to hold anything out of. The landmarks must be in the order of the scan."""
     if len(build.landmarks) < _FEWEST_LANDMARKS:
         return None
-    trials = [locate_with(build, ~held, held, times_s) for held in _held_out_stretches(len(build.landmarks))]
-    parts = [trial for trial in trials if trial is not None]
-    if not parts:
+    evidence, hits = [], []
+    for held in _held_out_stretches(len(build.landmarks)):
+        if (located := locate_with(build, ~held, held, times_s)) is None:
+            continue
+        # Holding a stretch out can tear a hole in the set, which the whole set does not have.
+        gaps_mm = KDTree(build.landmarks.positions_mm[~held]).query(top_centre(located.true))[0]
+        covered = gaps_mm <= HIT_RADIUS_MM
+        evidence += list(located.evidence[covered])
+        hits += list(np.linalg.norm(top_centre(located.seen - located.true), axis=1)[covered] <= HIT_RADIUS_MM)
+    if not hits:
         return None
-    errors_mm = np.concatenate([np.linalg.norm(top_centre(part.seen - part.true), axis=1) for part in parts])
-    evidence = np.concatenate([part.evidence for part in parts])
-    worth = min(len(evidence) / len(_STRETCHES), _FRAMES_A_STRETCH_IS_WORTH * sum(_STRETCHES))
-    return start.refitted(evidence, errors_mm <= HIT_RADIUS_MM, worth)
+    return start.refitted(np.array(evidence), np.array(hits), min(len(hits) / len(_STRETCHES), _INDEPENDENT_FRAMES))
 
 
 def frame_shift_mm(build: Build, known: Mask, asked: Mask, times_s: Sequence[float | None]) -> float | None:

@@ -16,12 +16,12 @@ _HIDDEN, _PER_CELL = 128, 24
 class TissueOutput(NamedTuple):
     """Each is of unit length, and keeps the image's layout."""
 
-    learned: Tensor
-    """What changes with the probe's place, but not with speckle, pressure or gain."""
     texture: Tensor
     """The trunk's own features of its second layer, averaged over parts of the image."""
     general: Tensor
     """The same of its third."""
+    learned: Tensor
+    """What changes with the probe's place, but not with speckle, pressure or gain."""
 
 
 class TissueNetwork(nn.Module):
@@ -42,4 +42,4 @@ class TissueNetwork(nn.Module):
         fine = functional.avg_pool2d(fine, 2)
         learned = self.layout(torch.cat([fine, coarse], dim=1))
         texture, general = functional.avg_pool2d(fine, (2, 3), 2), functional.avg_pool2d(coarse, (2, 5), 2)
-        return TissueOutput(*(functional.normalize(part.float().flatten(1)) for part in (learned, texture, general)))
+        return TissueOutput(*(functional.normalize(part.float().flatten(1)) for part in (texture, general, learned)))

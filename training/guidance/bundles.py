@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from USQualityGuidanceLib.core.errors import UsageError
 from USQualityGuidanceLib.guidance.descriptor import CALIBRATIONS, NETWORK_FILE, TASK, TISSUE_FILE, Reads
-from USQualityGuidanceLib.io.bundle import Bundle, write_bundle
+from USQualityGuidanceLib.io.bundle import Bundle, open_bundle, write_bundle
 from USQualityGuidanceLib.networks.compact_descriptor import INPUT_SHAPE, CompactDescriptor, CompactOutput
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.transformer_vlad import TransformerVlad
@@ -53,3 +53,8 @@ def stored_weights(network: torch.nn.Module) -> dict[str, NDArray[Any]]:
     return {
         name: (values.half() if values.ndim > 1 else values).numpy() for name, values in network.state_dict().items()
     }
+
+
+def add_facts(folder: Path, facts: Mapping[str, Any], weights: Mapping[str, torch.nn.Module] | None = None) -> None:
+    arrays = {name: stored_weights(module) for name, module in (weights or {}).items()}
+    write_bundle(folder, TASK, {**open_bundle(folder, TASK).metadata, **facts}, arrays)

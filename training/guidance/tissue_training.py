@@ -15,7 +15,8 @@ from USQualityGuidanceLib.networks.tissue_network import TissueNetwork
 from USQualityGuidanceTraining import loop, pretrained
 from USQualityGuidanceTraining.guidance import batch_looks as looks
 from USQualityGuidanceTraining.guidance import tissue
-from USQualityGuidanceTraining.guidance.head.sources import StillStack, names_of
+from USQualityGuidanceTraining.guidance.head.labels import names_of
+from USQualityGuidanceTraining.guidance.head.sources import StillStack
 from USQualityGuidanceTraining.quality.stills import Still
 
 _GROUP_SIZE = 16

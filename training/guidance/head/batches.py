@@ -14,11 +14,9 @@ from torch.nn import functional
 
 from USQualityGuidanceLib.guidance.head.atlas import INPUT_SHAPE, PARTS, SKULL_RADII_MM, VIEW_HALF_SIZE_MM
 from USQualityGuidanceTraining.guidance import batch_looks as looks
-from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, StillStack, names_of, skull_of
+from USQualityGuidanceTraining.guidance.head.labels import SLICED_PLANES, names_of
+from USQualityGuidanceTraining.guidance.head.sources import AtlasVolumes, StillStack, skull_of
 from USQualityGuidanceTraining.quality.stills import Still
-
-SLICED_PLANES = ((-0.5, 0.0), (-3.5, 5.5), (-6.0, 22.5))
-"""The level in mm and the pitch in degrees of each standard plane in the atlas: the mean of `HEAD_PLANES`."""
 
 _FINE = (2 * INPUT_SHAPE[0], 2 * INPUT_SHAPE[1])
 _ASPECT = INPUT_SHAPE[0] / INPUT_SHAPE[1]

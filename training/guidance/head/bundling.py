@@ -11,9 +11,8 @@ from torch import Tensor, nn
 
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Floats
-from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, HEAD_FILE, TASK, TISSUE_FILE
+from USQualityGuidanceLib.guidance.descriptor import DEFAULT_MODEL, HEAD_FILE, TISSUE_FILE
 from USQualityGuidanceLib.guidance.head.reader import cut_out, whole_view
-from USQualityGuidanceLib.io.bundle import open_bundle, write_bundle
 from USQualityGuidanceLib.networks.export import export_onnx
 from USQualityGuidanceLib.networks.head_network import HeadNetwork, HeadOutput
 from USQualityGuidanceLib.networks.quantising import quantise
@@ -21,7 +20,7 @@ from USQualityGuidanceLib.networks.tissue_network import TissueNetwork, TissueOu
 from USQualityGuidanceLib.simulation.paths import random_poses
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
-from USQualityGuidanceTraining.guidance.bundles import stored_weights
+from USQualityGuidanceTraining.guidance.bundles import add_facts
 from USQualityGuidanceTraining.guidance.scans import volume_path
 from USQualityGuidanceTraining.quality.stills import all_stills
 
@@ -50,11 +49,6 @@ def typical_inputs(data: Path) -> Floats:
 
 def copy_of_shipped(folder: Path) -> Path:
     return shutil.copytree(resource_path("Models", DEFAULT_MODEL), folder, dirs_exist_ok=True)
-
-
-def add_facts(folder: Path, facts: Mapping[str, Any], weights: Mapping[str, nn.Module] | None = None) -> None:
-    arrays = {name: stored_weights(module) for name, module in (weights or {}).items()}
-    write_bundle(folder, TASK, {**open_bundle(folder, TASK).metadata, **facts}, arrays)
 
 
 def export_head(network: HeadNetwork, path: Path, examples: Floats) -> None:

@@ -5,7 +5,7 @@ but never its pose: all are standard planes, so the network would learn to put a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,23 +24,6 @@ from USQualityGuidanceTraining.quality.stills import Still
 
 _DOUBT = 0.04
 """The share of each label that is spread over the other answers."""
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """What a network may learn from."""
-
-    volumes: tuple[str, ...]
-    left_out_plane: str = ""
-
-    def stills(self, stills: Sequence[Still]) -> list[Still]:
-        """None of a test patient's, nor of a patient who has a still of the plane that is left out."""
-        barred = {still.subject for still in stills if still.plane == self.left_out_plane}
-        return [still for still in stills if still.part != "test" and still.subject not in barred]
-
-
-SHIPPED = Lesson(("21w", "22w", "23w", "24w"))
-CHECK = Lesson(("21w", "23w", "24w"), "transcerebellar")
 
 
 def new_network() -> HeadNetwork:

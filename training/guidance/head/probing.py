@@ -24,12 +24,17 @@ from USQualityGuidanceLib.guidance.operator import plane_error
 from USQualityGuidanceLib.io.bundle import write_bundle
 from USQualityGuidanceLib.simulation.paths import random_poses
 from USQualityGuidanceLib.simulation.scanner import random_look
-from USQualityGuidanceTraining.guidance.head.batches import SLICED_PLANES
-from USQualityGuidanceTraining.guidance.head.bundling import add_facts
-from USQualityGuidanceTraining.guidance.head.fitting import CHECK, SHIPPED
-from USQualityGuidanceTraining.guidance.head.recipe import CHECK_LANDMARKS, make_shipped_set
-from USQualityGuidanceTraining.guidance.head.shipped_set import SHAPE, calibrate, head_set, registered_volume, target_at
-from USQualityGuidanceTraining.guidance.head.sources import names_of, part_of
+from USQualityGuidanceTraining.guidance.bundles import add_facts
+from USQualityGuidanceTraining.guidance.head.labels import CHECK, SHIPPED, SLICED_PLANES, names_of, part_of
+from USQualityGuidanceTraining.guidance.head.shipped_set import (
+    CHECK_LANDMARKS,
+    SHAPE,
+    calibrate,
+    head_set,
+    make_shipped_set,
+    registered_volume,
+    target_at,
+)
 from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME
 from USQualityGuidanceTraining.quality.stills import Still, all_stills
 

@@ -19,11 +19,15 @@ from USQualityGuidanceLib.guidance.storage import save_set
 from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.head_network import HeadNetwork
 from USQualityGuidanceTraining import loop, processes
-from USQualityGuidanceTraining.guidance.head.bundling import add_facts, add_head, copy_of_shipped, typical_inputs
-from USQualityGuidanceTraining.guidance.head.fitting import CHECK, SHIPPED, Lesson, load_batches, train_head
+from USQualityGuidanceTraining.guidance.bundles import add_facts
+from USQualityGuidanceTraining.guidance.head.bundling import add_head, copy_of_shipped, typical_inputs
+from USQualityGuidanceTraining.guidance.head.fitting import load_batches, train_head
+from USQualityGuidanceTraining.guidance.head.labels import CHECK, SHIPPED, Lesson
 from USQualityGuidanceTraining.guidance.head.shipped_set import (
+    CHECK_LANDMARKS,
     calibrate,
     head_set,
+    make_shipped_set,
     registered_volume,
     standard_targets,
 )
@@ -31,7 +35,6 @@ from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME
 from USQualityGuidanceTraining.quality.stills import Still, all_stills
 
 STEPS, BATCH = 6000, 512
-LANDMARKS, CHECK_LANDMARKS = 4000, 1500
 
 
 def train(data: Path, lesson: Lesson, schedule: loop.Schedule, checkpoint: Path) -> tuple[HeadNetwork, loop.Budget]:
@@ -53,12 +56,6 @@ def make_check(data: Path, work: Path, stills: Sequence[Still]) -> dict[str, obj
     }
     add_facts(work / "check", facts)
     return facts
-
-
-def make_shipped_set(data: Path, stills: Sequence[Still]) -> None:
-    model, volumes = GuidanceModel.load(), [registered_volume(data, name) for name in SHIPPED.volumes]
-    landmarks = head_set(model, volumes, LANDMARKS, standard_targets(model, SHIPPED.stills(stills)))
-    save_set(landmarks, resource_path("Landmarks", "head"), carry_model=False)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.geometry import Numbers
+from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import GreyImage, Matrix
 from USQualityGuidanceLib.guidance.building import build_set
 from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM, Calibration
@@ -19,17 +20,19 @@ from USQualityGuidanceLib.guidance.head.atlas import ATLAS_TO_MODEL, PLANE_NAMES
 from USQualityGuidanceLib.guidance.landmarks import LandmarkSet
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.planes import pose_of
+from USQualityGuidanceLib.guidance.storage import save_set
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.simulation.anatomy import Fetus
 from USQualityGuidanceLib.simulation.paths import HEAD_RANGES, random_poses
 from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
-from USQualityGuidanceTraining.guidance.head.batches import SLICED_PLANES
+from USQualityGuidanceTraining.guidance.head.labels import SHIPPED, SLICED_PLANES
 from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, GRID_TO_VOXEL
 from USQualityGuidanceTraining.guidance.mixture import head_field_mm
 from USQualityGuidanceTraining.guidance.scans import volume_path
 from USQualityGuidanceTraining.quality.stills import Still
 
+LANDMARKS, CHECK_LANDMARKS = 4000, 1500
 SHAPE = (96, 128)
 _HALF_SIZE_MM = np.array([52.5, 52.5 * SHAPE[0] / SHAPE[1]])
 _MIDDLE = np.array([[0.0, -1.0, -7.0], [1, 0, 0], [0, 1, 0]])
@@ -94,3 +97,9 @@ def calibrate(model: GuidanceModel, landmarks: LandmarkSet, unseen: Volume, coun
             hits.append(geometry.position_error_mm(pose, truth, pixels.shape) <= HIT_RADIUS_MM)
     fitted = LogisticRegression(C=10).fit(rows, hits)
     return Calibration((0.0, 0.0, 0.0, round(float(fitted.intercept_[0]), 3), round(float(fitted.coef_[0, 0]), 3)))
+
+
+def make_shipped_set(data: Path, stills: Sequence[Still]) -> None:
+    model, volumes = GuidanceModel.load(), [registered_volume(data, name) for name in SHIPPED.volumes]
+    landmarks = head_set(model, volumes, LANDMARKS, standard_targets(model, SHIPPED.stills(stills)))
+    save_set(landmarks, resource_path("Landmarks", "head"), carry_model=False)

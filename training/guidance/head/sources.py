@@ -13,9 +13,10 @@ from torch.nn import functional
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.guidance.head.atlas import PARTS, PLANE_NAMES
+from USQualityGuidanceTraining.guidance.head.labels import names_of, part_of
 from USQualityGuidanceTraining.guidance.head.registration import ATLAS_TO_GRID, read_echoes, sample_grid
 from USQualityGuidanceTraining.guidance.scans import volume_path
-from USQualityGuidanceTraining.quality.stills import HEAD, Still
+from USQualityGuidanceTraining.quality.stills import Still
 
 CANVAS = (384, 448)
 """Each still is fitted into this, and its points are given in halves of this width, from the middle."""
@@ -40,17 +41,6 @@ class AtlasVolumes:
             functional.grid_sample(self._channels, grid, align_corners=True)[0].transpose(0, 1).chunk(2, 1)
         )
         return echoes, scanned
-
-
-def names_of(still: Still) -> tuple[str, ...]:
-    """The standard planes of the head that it may be. HC18's were taken to measure the head, which is done in two."""
-    if still.plane == HEAD:
-        return PLANE_NAMES if still.given_skull is None else PLANE_NAMES[:2]
-    return (still.plane,) if still.plane in PLANE_NAMES else ()
-
-
-def part_of(still: Still) -> str:
-    return HEAD if names_of(still) else still.plane
 
 
 def skull_of(still: Still) -> Roi | None:
