@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from USQualityGuidanceLib.networks.compact_descriptor import evened
+from USQualityGuidanceLib.networks.imagenet_features import pooled_features
 from USQualityGuidanceLib.networks.resnet import WIDTHS, ResNetTrunk
 
 _HIDDEN, _PER_CELL = 128, 24
@@ -39,7 +40,5 @@ class TissueNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> TissueOutput:
         fine, coarse = self.trunk(evened(images))
-        fine = functional.avg_pool2d(fine, 2)
-        learned = self.layout(torch.cat([fine, coarse], dim=1))
-        texture, general = functional.avg_pool2d(fine, (2, 3), 2), functional.avg_pool2d(coarse, (2, 5), 2)
-        return TissueOutput(*(functional.normalize(part.float().flatten(1)) for part in (texture, general, learned)))
+        learned = self.layout(torch.cat([functional.avg_pool2d(fine, 2), coarse], dim=1))
+        return TissueOutput(*pooled_features(fine, coarse), functional.normalize(learned.float().flatten(1)))

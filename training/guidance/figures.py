@@ -1,51 +1,46 @@
-"""Measures the shipped model as docs/figures/guidance.md reports it, in about 8 minutes on one core.
+"""Measures the shipped model on anatomy other than heads, for docs/figures/guidance.md, in about 3 minutes on one core.
 
 python -m USQualityGuidanceTraining.guidance.figures DATA
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.frame import Frame
-from USQualityGuidanceLib.core.geometry import Numbers
 from USQualityGuidanceLib.core.states import State
-from USQualityGuidanceLib.core.types import Floats, Matrix
-from USQualityGuidanceLib.guidance.confidence import HIT_RADIUS_MM
-from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
+from USQualityGuidanceLib.core.types import Floats, GreyImage, Matrix
+from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, Reads
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.operator import follow_directions, plane_error
 from USQualityGuidanceLib.guidance.target import Target
+from USQualityGuidanceLib.io.arrays import ArrayRecording
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 from USQualityGuidanceLib.io.recording import Recording
 from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
 from USQualityGuidanceLib.pipeline.guidance.locating import locate_recording, open_locator
-from USQualityGuidanceLib.pipeline.guidance.surveying import survey
+from USQualityGuidanceLib.pipeline.guidance.surveying import Survey, survey
 from USQualityGuidanceLib.simulation.anatomy import PLANES
 from USQualityGuidanceLib.simulation.paths import random_poses, wandering_path
 from USQualityGuidanceLib.simulation.phantom import Phantom
+from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import Sliceable, random_look
+from USQualityGuidanceTraining.guidance import scans
 from USQualityGuidanceTraining.guidance.measures import RANKS, Outcomes, measure, plain_retrieval
 from USQualityGuidanceTraining.guidance.scans import FPS, SHAPE, limb_scans, wandering_scans
+
+_IMAGENET_COLUMNS = slice(1152, 2688)
 
 
 def report(name: str, *parts: Outcomes) -> None:
     print(name, Outcomes.joined(parts).summary(), flush=True)
-
-
-def _pixel_vectors(sweeps: Sequence[Recording]) -> tuple[Floats, Numbers]:
-    found = survey(sweeps)
-    images = found.images(range(len(found.places)))
-    rows = np.array([cv2.resize(pixels, (32, 32), interpolation=cv2.INTER_AREA).ravel() for pixels, _ in images], "f4")
-    rows -= rows.mean(axis=1, keepdims=True)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True), found.planes
 
 
 def operator_success(
@@ -87,26 +82,58 @@ def closed_loop(
     )
 
 
-def limbs(model: GuidanceModel, rng: Generator) -> list[Outcomes]:
-    located, correlated = [], []
-    for _ in range(5):
-        sweeps = limb_scans(5, rng)
-        located.append(measure(Locator(set_from(survey(sweeps[:3]), model, None), model, listed=RANKS), sweeps[3:]))
-        correlated.append(plain_retrieval(*_pixel_vectors(sweeps[:3]), *_pixel_vectors(sweeps[3:])))
-    report("limbs", *located)
-    report("limbs by pixel correlation", *correlated)
-    return located
+def _stretches(pixels: Sequence[GreyImage], poses: Matrix, first: int) -> list[Recording]:
+    """Every other one of 14."""
+    parts = np.array_split(np.arange(len(pixels)), 14)[first::2]
+    return [
+        ArrayRecording([pixels[i] for i in part], part / 10, image_to_reference=list(poses[part]), simulated=True)
+        for part in parts
+    ]
 
 
-def phantoms(rng: Generator) -> Outcomes:
+def _plain(model: GuidanceModel, known: Survey, asked: Survey) -> dict[str, Outcomes]:
+    """The nearest landmark's pose, by the whole descriptor and by the part of it that is ImageNet's third layer."""
+
+    def vectors(found: Survey) -> Floats:
+        small = [model.shrunk(pixels, Reads.TISSUE) for pixels, _ in found.images(range(len(found.places)))]
+        return np.concatenate([model.describe([each], Reads.TISSUE).vectors for each in small])
+
+    whole, outcomes = (vectors(known), vectors(asked)), {}
+    for name, columns in (("the descriptor alone", slice(None)), ("ImageNet features alone", _IMAGENET_COLUMNS)):
+        centred = [(rows - whole[0].mean(axis=0))[:, columns] for rows in whole]
+        landmarks, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in centred)
+        outcomes[name] = plain_retrieval(landmarks, known.planes, queries, asked.planes)
+    return outcomes
+
+
+def unseen_tissue(model: GuidanceModel, data: Path, rng: Generator) -> None:
+    """Each scan is located with landmarks from its other stretches, or a limb's sweep with those of two others."""
+    volume = Volume.load(scans.volume_path(data, scans.LEFT_OUT_VOLUME))
+    real = [scans.drawn_out_scan(volume, axis, rng, 30) for axis in (0, 1, 0, 1)]
+    limbs = [limb_scans(3, rng) for _ in range(2)]
+    for name, splits in (
+        ("real tissue", [(_stretches(*scan, 0), _stretches(*scan, 1)) for scan in real]),
+        ("simulated limbs", [(sweeps[:2], sweeps[2:]) for sweeps in limbs]),
+    ):
+        outcomes = defaultdict(list)
+        for sweeps, queries in splits:
+            known = survey(sweeps)
+            outcomes["located"].append(measure(Locator(set_from(known, model, None), model, listed=RANKS), queries))
+            report(f"  one scan of {name}", outcomes["located"][-1])
+            for way, outcome in _plain(model, known, survey(queries)).items():
+                outcomes[way].append(outcome)
+        for way, parts in outcomes.items():
+            report(f"{name}, {way}", *parts)
+
+
+def phantoms(rng: Generator) -> None:
     phantom, locator = Phantom(100), open_locator("phantom")
     queries = [
         scan for name in PLANES for scan in wandering_scans(phantom, phantom.fetus.plane(name, SHAPE), 2, 4, rng)
     ]
-    report("another phantom", outcome := measure(locator, queries))
+    report("another phantom", measure(locator, queries))
     truths = list(locator.landmarks.targets.values())[:3]
     closed_loop("phantom", Phantom(), locator, truths, truths[0].image_to_model, rng)
-    return outcome
 
 
 def other_anatomy(data: Path) -> None:
@@ -121,14 +148,10 @@ def other_anatomy(data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data, model, rng = parser.parse_args().data, GuidanceModel.load(), np.random.default_rng(2000)
+    data, model, rng = parser.parse_args().data, GuidanceModel.load(threads=1), np.random.default_rng(2000)
     other_anatomy(data)
-    everything = Outcomes.joined([*limbs(model, rng), phantoms(rng)])
-    confidence, hits = np.asarray(everything.confidence), everything.errors[:, 0] <= HIT_RADIUS_MM
-    for low, high in ((0, 0.5), (0.5, 0.8), (0.8, 0.95), (0.95, 1)):
-        if (chosen := (confidence > low) & (confidence <= high)).any():
-            claimed, true = confidence[chosen].mean(), hits[chosen].mean()
-            print(f"confidence {low}-{high}: {chosen.sum()} frames, claimed {claimed:.1%}, within 15 mm {true:.1%}")
+    unseen_tissue(model, data, rng)
+    phantoms(rng)
 
 
 if __name__ == "__main__":

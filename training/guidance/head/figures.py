@@ -1,9 +1,9 @@
 """Measures guidance on heads as docs/figures/guidance.md reports it, in about 6 minutes on one core.
 
-python -m USQualityGuidanceTraining.guidance.head.figures DATA WORK
+python -m USQualityGuidanceTraining.guidance.head.figures DATA
 
-WORK is the recipe's, and holds the network and the set that have seen neither the 22-week volume nor a real
-transcerebellar plane.
+The shipped model has seen neither the 22-week volume nor the pose of any real still. The set that is tested on that
+volume is made as the shipped one is, from the other three.
 """
 
 import argparse
@@ -20,12 +20,10 @@ from USQualityGuidanceLib.core import geometry
 from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.results import PoseEstimate
 from USQualityGuidanceLib.core.types import GreyImage
-from USQualityGuidanceLib.guidance.descriptor import GuidanceModel
 from USQualityGuidanceLib.guidance.directions import directions_to
 from USQualityGuidanceLib.guidance.head.atlas import PLANE_NAMES
 from USQualityGuidanceLib.guidance.locator import Locator
 from USQualityGuidanceLib.guidance.operator import plane_error
-from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.guidance.target import Target
 from USQualityGuidanceLib.pipeline.guidance.landmarks import set_from
 from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
@@ -35,7 +33,8 @@ from USQualityGuidanceLib.simulation.reslice import Volume
 from USQualityGuidanceLib.simulation.scanner import random_look
 from USQualityGuidanceTraining.guidance import scans
 from USQualityGuidanceTraining.guidance.figures import closed_loop, report
-from USQualityGuidanceTraining.guidance.head.shipped_set import SHAPE, registered_volume
+from USQualityGuidanceTraining.guidance.head.labels import CHECK
+from USQualityGuidanceTraining.guidance.head.shipped_set import CHECK_LANDMARKS, SHAPE, head_set, registered_volume
 from USQualityGuidanceTraining.guidance.measures import RANKS, measure
 from USQualityGuidanceTraining.guidance.shipped_sets import VOXEL_TO_MODEL, head_targets
 from USQualityGuidanceTraining.quality.stills import Still, fetal_planes, profiles
@@ -127,10 +126,10 @@ def unseen_head(data: Path, shipped_alike: Locator, rng: Generator) -> None:
         for name in scans.TRAINING_VOLUMES
         for sweep in scans.wandering_scans(on_grid(name), centre, 2, 20, rng, turn_s=0.7)
     ]
-    own = survey(sweeps)
+    own, queries = survey(sweeps[:12]), queries[:8]
     for name, found, count, planes in (
         ("this head", own, 400, None),
-        ("this head", own, None, targets),
+        ("this head", own, 1500, targets),
         ("the other heads", survey(others), None, head_targets(scans.TRAINING_VOLUMES)),
     ):
         landmarks = set_from(found, model, count).with_targets(*planes or ())
@@ -141,7 +140,7 @@ def unseen_head(data: Path, shipped_alike: Locator, rng: Generator) -> None:
 
     registered = registered_volume(data, scans.LEFT_OUT_VOLUME)
     to_registered, centre = registered.ijk_to_model @ np.linalg.inv(VOXEL_TO_MODEL), registered.central_plane(SHAPE)
-    report("as shipped", measure(shipped_alike, scans.wandering_scans(registered, centre, 15, 8, rng)))
+    report("as shipped", measure(shipped_alike, scans.wandering_scans(registered, centre, 8, 6, rng)))
     truths = [replace(target, image_to_model=to_registered @ target.image_to_model) for target in targets]
     closed_loop("as shipped", registered, shipped_alike, truths, centre, rng)
 
@@ -149,7 +148,6 @@ def unseen_head(data: Path, shipped_alike: Locator, rng: Generator) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path)
     args, rng = parser.parse_args(), np.random.default_rng(2000)
     stills, shipped = fetal_planes(args.data), open_locator(threads=1)
     tested = [still for still in stills if still.part == "test"]
@@ -157,9 +155,11 @@ def main() -> None:
     real_stills(shipped, groups | {"profiles": [still for still in profiles(args.data) if still.part == "test"]})
     zoomed(shipped, tested)
 
-    check = Locator(load_set(args.work / "check-set"), GuidanceModel.load(args.work / "check", 1), listed=RANKS)
-    print("With no real transcerebellar plane in training:")
-    real_stills(check, {"transcerebellar": [still for still in stills if still.plane == "transcerebellar"]})
+    print("Every real transcerebellar plane, none of which the geometry has seen:")
+    real_stills(shipped, {"transcerebellar": [still for still in stills if still.plane == "transcerebellar"]})
+    volumes, targets = [registered_volume(args.data, name) for name in CHECK.volumes], shipped.landmarks.targets
+    others = head_set(shipped.model, volumes, CHECK_LANDMARKS, list(targets.values()))
+    check = Locator(others, shipped.model, listed=RANKS)
     off_the_plane(check, registered_volume(args.data, scans.LEFT_OUT_VOLUME), rng)
     unseen_head(args.data, check, rng)
 

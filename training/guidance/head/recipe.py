@@ -20,7 +20,7 @@ from USQualityGuidanceLib.io.progress import progress_bar
 from USQualityGuidanceLib.networks.head_network import HeadNetwork
 from USQualityGuidanceTraining import loop, processes
 from USQualityGuidanceTraining.guidance.bundles import add_facts
-from USQualityGuidanceTraining.guidance.head.bundling import add_head, copy_of_shipped, typical_inputs
+from USQualityGuidanceTraining.guidance.head.bundling import add_head, copy_of_shipped
 from USQualityGuidanceTraining.guidance.head.fitting import load_batches, train_head
 from USQualityGuidanceTraining.guidance.head.labels import CHECK, SHIPPED, Lesson
 from USQualityGuidanceTraining.guidance.head.shipped_set import (
@@ -32,6 +32,7 @@ from USQualityGuidanceTraining.guidance.head.shipped_set import (
     standard_targets,
 )
 from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME
+from USQualityGuidanceTraining.guidance.tissue_model import typical_inputs
 from USQualityGuidanceTraining.quality.stills import Still, all_stills
 
 STEPS, BATCH = 6000, 512
