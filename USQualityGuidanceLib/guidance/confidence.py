@@ -32,6 +32,8 @@ class Calibration:
     """An image that looks this much like a landmark is familiar, whatever kind the network takes it for."""
     least_head: float = 0.5
     """Against a set of heads, an image that is less likely to be a head is unknown."""
+    most_head_error_mm: float = 9.0
+    """So is one that the network expects to misplace by more. A bright arc can pass for a skull, but not be placed."""
 
     def confidence(self, found: Numbers) -> float:
         """The chance that the probe position is within `HIT_RADIUS_MM`."""
@@ -63,5 +65,7 @@ class Calibration:
         return bool(similarity >= np.interp(agreement, (0, 1), limits[:2] if in_atlas else limits[1:]))
 
 
-ALL_FAMILIAR = Calibration(least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1, least_head=-1)
+ALL_FAMILIAR = Calibration(
+    least_similarity=-1, least_similarity_in_atlas=-1, sure_similarity=-1, least_head=-1, most_head_error_mm=np.inf
+)
 """Calls no image unknown: for measuring, never for guiding."""

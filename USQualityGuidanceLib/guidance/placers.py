@@ -108,7 +108,8 @@ class HeadPlacer:
         reading = self._reader(pixels, self._last if self._follower.continues_at(time_s) else None)
         description = head_description(reading)
         found = self._search.candidates(description)
-        if reading.head < self._calibration.least_head:
+        unplaceable = description.atlas_errors_mm[0, HEAD] > self._calibration.most_head_error_mm
+        if reading.head < self._calibration.least_head or unplaceable:
             self._last = None
             return Finding(None, found, reading=reading)
         self._last = reading

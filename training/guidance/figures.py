@@ -109,11 +109,11 @@ def _plain(model: GuidanceModel, known: Survey, asked: Survey) -> dict[str, Outc
 def unseen_tissue(model: GuidanceModel, data: Path, rng: Generator) -> None:
     """Each scan is located with landmarks from its other stretches, or a limb's sweep with those of two others."""
     volume = Volume.load(scans.volume_path(data, scans.LEFT_OUT_VOLUME))
-    real = [scans.drawn_out_scan(volume, axis, rng, 30) for axis in (0, 1, 0, 1)]
-    limbs = [limb_scans(3, rng) for _ in range(2)]
+    real = [scans.drawn_out_scan(volume, axis, rng, 30) for axis in (0, 1, 0)]
+    limb = limb_scans(3, rng)
     for name, splits in (
         ("real tissue", [(_stretches(*scan, 0), _stretches(*scan, 1)) for scan in real]),
-        ("simulated limbs", [(sweeps[:2], sweeps[2:]) for sweeps in limbs]),
+        ("a simulated limb", [(limb[:2], limb[2:])]),
     ):
         outcomes = defaultdict(list)
         for sweeps, queries in splits:

@@ -7,11 +7,12 @@ names alone, so no real still teaches a pose.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.linear_model import LogisticRegression
 
 from USQualityGuidanceLib.core.resources import resource_path
@@ -36,9 +37,11 @@ from USQualityGuidanceTraining.guidance.head.shipped_set import (
     target_at,
 )
 from USQualityGuidanceTraining.guidance.scans import LEFT_OUT_VOLUME
+from USQualityGuidanceTraining.guidance.tissue import objects_in_water
+from USQualityGuidanceTraining.guidance.views import TissueViews, as_grid
 from USQualityGuidanceTraining.quality.stills import Still, all_stills
 
-_SLICES = 1500
+_SLICES, _NO_FETUS = 1500, 500
 _NONE = len(PLANE_NAMES)
 
 
@@ -70,6 +73,15 @@ def _fitted(examples: Sequence[tuple[Floats, int]]) -> Floats:
     return np.asarray(fit.coef_, np.float32)
 
 
+def _no_fetus(rng: Generator) -> Iterator[GreyImage]:
+    """Procedural tissue, and objects in water, some with black margins."""
+    tissue = TissueViews(12, seed=1)
+    tissue.volumes += [as_grid(objects_in_water(rng).numpy()) for _ in range(8)]
+    for _ in range(_NO_FETUS):
+        (view,) = tissue.group(rng, 1, 0)
+        yield np.pad((255 * view.image).astype(np.uint8), rng.integers(0, 30, (2, 2)) * (rng.random() < 0.5))
+
+
 def fit_probes(model: GuidanceModel, data: Path, stills: Sequence[Still]) -> dict[str, Floats]:
     """Slices teach what a head that is off every plane looks like, as no still does."""
     looks, rng = _Looks(model), np.random.default_rng(0)
@@ -80,6 +92,8 @@ def fit_probes(model: GuidanceModel, data: Path, stills: Sequence[Still]) -> dic
         parts += [(each, PARTS.index(part_of(still))) for each in features]
         if len(own := names_of(still)) == 1:
             names.append((features[-1], PLANE_NAMES.index(own[0])))
+    for pixels in _no_fetus(np.random.default_rng(0)):
+        parts += [(each, PARTS.index("other")) for each in looks(pixels)]
     volumes = [registered_volume(data, name) for name in CHECK.volumes]
     targets = [target_at(name, cut_at(*plane)) for name, plane in zip(PLANE_NAMES, SLICED_PLANES, strict=True)]
     for number in range(_SLICES):
