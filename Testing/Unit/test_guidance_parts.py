@@ -93,8 +93,8 @@ def test_one_move_is_given_and_any_window_or_turn_within_the_plane_will_do(offse
     ("offset_mm", "facts", "holds"),
     [
         (3, {"planes": ("transthalamic", "transventricular")}, True),
-        (5, {"planes": ("transthalamic",), "moving": True}, False),
-        (2, {"planes": ("transthalamic",), "moving": True}, True),
+        (5, {"planes": ("transthalamic",), "exacting": True}, False),
+        (2, {"planes": ("transthalamic",), "exacting": True}, True),
         (9, {"planes": ("transthalamic",)}, False),
         (0, {"planes": ("transcerebellar",)}, False),
         (0, {"planes": ()}, False),
@@ -141,7 +141,7 @@ def test_making_each_move_in_turn_reaches_the_plane_without_pressing(seed):
 def test_a_stored_table_keeps_what_directions_and_the_view_go_by():
     layout = Layout((90, 120), Box(3, 4, 80, 60), 1.25, True, "ud", 16, 235, True)
     bearing = bearing_at(
-        UPRIGHT, speaker=Speaker.TRACKER, planes=("transthalamic",), crown=-1, side_open=True, moving=True
+        UPRIGHT, speaker=Speaker.TRACKER, planes=("transthalamic",), crown=-1, side_open=True, exacting=True
     )
     estimate = PoseEstimate(4, 0.1, State.COARSE, layout=layout, plane="femur", bearing=bearing)
     table = PoseTable.of([replace(estimate, tracker_problem=TrackerProblem.MIRRORED)])
@@ -233,9 +233,9 @@ def test_the_motion_filter_calms_noise_without_lag_and_follows_a_jump():
 
 
 def test_a_probe_is_moving_while_it_glides_but_not_at_rest_nor_after_a_cut():
-    watch, places_mm = MotionWatch(), [0, 2, 4, 6, *[8] * 12, 40]
+    watch, places_mm = MotionWatch(), [*[0] * 6, 2, 4, 6, *[8] * 12, 40]
     moving = [watch.is_moving(np.full((3, 3), mm / 3), index / 10) for index, mm in enumerate(places_mm)]
-    assert moving[:4] == [False, False, True, True]
+    assert moving[3:9] == [True, False, False, False, True, True]
     assert moving[-3:] == [False] * 3
 
 

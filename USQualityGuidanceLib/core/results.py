@@ -99,8 +99,8 @@ class Bearing:
     """On a head, 1 if its crown is forward of the image, and -1 if it is back."""
     side_open: bool = False
     """Whether the probe may be on the head's other side, where forward and back swap."""
-    moving: bool = False
-    """Whether the probe is on its way, and has not come to rest."""
+    exacting: bool = False
+    """Whether to lead on to a plane's very middle: the probe is on its way, or this very head has landmarks."""
 
 
 @dataclass(frozen=True, eq=False)

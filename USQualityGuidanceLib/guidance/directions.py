@@ -23,9 +23,9 @@ type Motion = Literal["slide", "fan", "rotate"]
 
 ON_PLANE = (2.0, 4.0)
 """The offset in mm and the tilt in degrees within which geometry alone says that the plane is reached."""
-NAMED_WHILE_MOVING, NAMED_AT_REST = (2.5, 6.0), (7.5, 26.0)
+NAMED_EXACTING, NAMED_AT_REST = (2.5, 6.0), (7.5, 26.0)
 """The same where the image is also named as the plane. Sonographers' own planes are read up to the second apart, so a
-probe that has come to rest is left there. One that is on its way is led on to the middle."""
+probe that has come to rest is left there. See `Bearing.exacting` for the first."""
 _MM_PER_DEG = 0.5
 """What a tilt moves the anatomy's edge by, to rank tilts among slides."""
 # Each motion, the axis that it is along or about, and its words when positive and when negative.
@@ -104,7 +104,7 @@ def directions_from(bearing: Bearing, target: Target) -> Directions:
     judged = bearing.planes is not None and name in HEAD_PLANES
     half_width_mm = geometry.pixel_spacing_mm(target.image_to_model)[0] * target.shape[1] / 2
     in_view = judged or abs(along_mm) <= half_width_mm
-    if judged and name in (bearing.planes or ()) and within(NAMED_WHILE_MOVING if bearing.moving else NAMED_AT_REST):
+    if judged and name in (bearing.planes or ()) and within(NAMED_EXACTING if bearing.exacting else NAMED_AT_REST):
         return answer(f"On the {target.name} plane: hold still", on_target=True)
     if in_view and within(ON_PLANE):
         if judged or bearing.speaker is Speaker.TRACKER:

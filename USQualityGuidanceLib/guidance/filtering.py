@@ -62,17 +62,20 @@ class MotionFilter:
 
 
 class MotionWatch:
-    """Whether the probe is on its way. A single image, or the first after a jump, shows no motion."""
+    """Whether the probe is on its way. A still shows no motion, and nor does the first image after a cut."""
 
     def __init__(self) -> None:
         self._recent: deque[tuple[float, Numbers]] = deque()
+        self._began_s: float | None = None
 
     def is_moving(self, plane: Numbers, time_s: float | None) -> bool:
+        """A scan starts on its way."""
         if time_s is None:
             return False
+        self._began_s = time_s if self._began_s is None else self._began_s
         while self._recent and not 0 < time_s - self._recent[0][0] <= _REST_S:
             self._recent.popleft()
         if self._recent and np.linalg.norm(plane - self._recent[-1][1]) > _CUT_MM:
             self._recent.clear()
         self._recent.append((time_s, plane))
-        return bool(np.linalg.norm(plane - self._recent[0][1]) > _REST_MM)
+        return abs(time_s - self._began_s) < _REST_S / 2 or bool(np.linalg.norm(plane - self._recent[0][1]) > _REST_MM)

@@ -29,6 +29,8 @@ LISTED = 10
 _GLANCE = (80, 96)
 """The size at which a frame is checked for being blank."""
 _OTHER_LAYOUT_LEAD = 0.1
+_SAME_HEAD = 0.7
+"""A similarity that the images of other fetuses rarely reach."""
 
 
 class Locator:
@@ -138,7 +140,8 @@ class Locator:
             pose[:, 2] *= -1
         planes = None if finding.reading is None else finding.reading.possible_planes
         bearing = self._bearing(pose, shape, Speaker.IMAGE, confidence, planes)
-        bearing = replace(bearing, moving=self._motion.is_moving(plane, frame.time_s))
+        moving = self._motion.is_moving(plane, frame.time_s)
+        bearing = replace(bearing, exacting=moving or finding.found.similarity > _SAME_HEAD)
         name = "" if finding.reading is None else finding.reading.plane_name
         return PoseEstimate(frame.index, frame.time_s, State.OK, confidence, nearest, pose, plane=name, bearing=bearing)
 

@@ -76,7 +76,7 @@ def closed_loop(
 ) -> None:
     reached = operator_success(subject, locator, truths, centre, 45, rng)
     print(f"{name}: operator reaches the plane from {reached:.0f}%")
-    errors_mm = np.array([registration_errors_mm(subject, locator, centre, rng) for _ in range(8)])
+    errors_mm = np.array([registration_errors_mm(subject, locator, centre, rng) for _ in range(4)])
     print(
         f"{name}: registration median {np.median(errors_mm, 0).round(1)}, worst {errors_mm.max(0).round(1)}", flush=True
     )

@@ -22,18 +22,18 @@ _PLANES, _PROBLEMS, _SPEAKERS = ("", *STANDARD_PLANES), (None, *TrackerProblem),
 
 def _bearing_numbers(bearing: Bearing) -> Numbers:
     named = [None if bearing.planes is None else name in bearing.planes for name in HEAD_PLANES]
-    facts = [_SPEAKERS.index(bearing.speaker), bearing.confidence, bearing.crown, bearing.side_open, bearing.moving]
+    facts = [_SPEAKERS.index(bearing.speaker), bearing.confidence, bearing.crown, bearing.side_open, bearing.exacting]
     return np.array([*bearing.probe_to_model.ravel(), *facts, *named], float)
 
 
 def _bearing(numbers: Numbers) -> Bearing | None:
     if np.isnan(numbers[0]):
         return None
-    speaker, confidence, crown, side_open, moving, *named = numbers[16:].tolist()
+    speaker, confidence, crown, side_open, exacting, *named = numbers[16:].tolist()
     planes = None if np.isnan(named[0]) else tuple(compress(HEAD_PLANES, named))
     side = None if np.isnan(crown) else int(crown)
     return Bearing(
-        numbers[:16].reshape(4, 4), _SPEAKERS[int(speaker)], confidence, planes, side, bool(side_open), bool(moving)
+        numbers[:16].reshape(4, 4), _SPEAKERS[int(speaker)], confidence, planes, side, bool(side_open), bool(exacting)
     )
 
 
