@@ -25,7 +25,7 @@ def write_compact(network: CompactDescriptor, folder: Path, metadata: Mapping[st
 
 
 def write_adapted(network: CompactDescriptor, base: Bundle, folder: Path, metadata: Mapping[str, Any]) -> Bundle:
-    """With the base's tissue network, but not its head network, which would leave the adapted one unused on heads."""
+    """With the base's tissue network, but not its probes, which fit the base's weights alone."""
     kept = ("data_source", CALIBRATIONS[Reads.PICTURE], CALIBRATIONS[Reads.TISSUE])
     bundle = write_compact(
         network, folder, {name: base.metadata[name] for name in kept if name in base.metadata} | dict(metadata)

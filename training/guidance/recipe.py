@@ -3,7 +3,7 @@
 python -m USQualityGuidanceTraining.guidance.recipe DATA WORK --precision mixed
 
 DATA holds `fetal_planes`, `hc18` and `fetal_head_volumes`. A stopped run goes on from its checkpoint in WORK.
-Run `tissue_training` and `head.recipe` after it, which add the model's other two networks.
+Run `tissue_model` and `head.probing` after it, which add the model's other parts and the `head` set.
 """
 
 import argparse
@@ -35,6 +35,7 @@ CREDITS = [
     "FETAL_PLANES_DB, Burgos-Artizzu et al. 2020 (CC BY 4.0, as a third party states it)",
     "HC18, van den Heuvel et al. 2018 (CC BY 4.0, as a third party states it)",
     "ImageNet weights timm/resnet18.tv_in1k (BSD-3-Clause)",
+    "Sendra-Balcells et al. 2023, FOCUS, and the Dataset for Fetus Framework (CC BY 4.0, as a third party states it)",
 ]
 
 
