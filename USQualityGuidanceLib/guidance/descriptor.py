@@ -23,7 +23,7 @@ from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 
 TASK = "guidance"
 DEFAULT_MODEL = "compact"
-NETWORK_FILE, HEAD_FILE, TISSUE_FILE = "descriptor.onnx", "head.onnx", "tissue.onnx"
+NETWORK_FILE, TISSUE_FILE = "descriptor.onnx", "tissue.onnx"
 PROBES = "head_probes"
 TISSUE_SHAPE = (96, 112)
 _IMAGENET_WEIGHT = 1.7
@@ -85,7 +85,7 @@ def files_for(bundle: Bundle, reads: Reads) -> list[Path]:
     """Those of the bundle that a set depends on, whether or not they are there."""
     names = {
         Reads.PICTURE: [NETWORK_FILE],
-        Reads.HEAD: [HEAD_FILE] if bundle.model_path(HEAD_FILE).is_file() else [NETWORK_FILE, f"{PROBES}.safetensors"],
+        Reads.HEAD: [NETWORK_FILE, f"{PROBES}.safetensors"],
         Reads.TISSUE: [NETWORK_FILE, TISSUE_FILE],
     }
     return [bundle.model_path(name) for name in names[reads]]
@@ -149,8 +149,6 @@ class GuidanceModel:
 
     @cached_property
     def head_reader(self) -> HeadReader:
-        if self.bundle.model_path(HEAD_FILE).is_file():
-            return HeadReader(OnnxNetwork(self.bundle.model_path(HEAD_FILE), self._threads))
         return HeadReader(ProbedNetwork(self.network, self.input_shape, self.bundle.arrays(PROBES)))
 
     def shrunk(self, pixels: GreyImage, reads: Reads = Reads.PICTURE) -> GreyImage:
@@ -161,8 +159,8 @@ class GuidanceModel:
         """Of images that have been `shrunk`."""
         if reads is Reads.TISSUE:
             layout = self.network(_as_input([shrink(each, self.input_shape) for each in small]))[0]
-            texture, general, *learned = self._tissue_network(_as_input(small))
-            joined = np.hstack([_IMAGENET_WEIGHT * texture, _IMAGENET_WEIGHT * general, *learned, layout])
+            texture, general = self._tissue_network(_as_input(small))
+            joined = np.hstack([_IMAGENET_WEIGHT * texture, _IMAGENET_WEIGHT * general, layout])
             return _in_no_atlas(joined / np.linalg.norm(joined, axis=1, keepdims=True))
         vectors, *atlas = self.network(_as_input(small))
         if not atlas:

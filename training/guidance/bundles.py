@@ -55,6 +55,5 @@ def stored_weights(network: torch.nn.Module) -> dict[str, NDArray[Any]]:
     }
 
 
-def add_facts(folder: Path, facts: Mapping[str, Any], weights: Mapping[str, torch.nn.Module] | None = None) -> None:
-    arrays = {name: stored_weights(module) for name, module in (weights or {}).items()}
-    write_bundle(folder, TASK, {**open_bundle(folder, TASK).metadata, **facts}, arrays)
+def add_facts(folder: Path, facts: Mapping[str, Any]) -> None:
+    write_bundle(folder, TASK, {**open_bundle(folder, TASK).metadata, **facts}, {})

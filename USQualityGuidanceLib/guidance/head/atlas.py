@@ -1,4 +1,4 @@
-"""The atlas of the fetal head, and the view of it that the head network reads.
+"""The atlas of the fetal head, and the view of it that the network reads.
 
 It is the mean of four real heads, in millimetres: x runs from the face to the back of the head, y from the probe's side
 to the far side, and z towards the crown. The origin is the middle of the transventricular plane. A head is symmetric,

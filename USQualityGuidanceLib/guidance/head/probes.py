@@ -1,4 +1,4 @@
-"""Reads heads with the main network, in a bundle that has no head network.
+"""Reads heads with the main network.
 
 The main network gives a plane in the volumes' shared grid, for a head that faces left. Two linear probes on its
 descriptor name the body part and the plane.
@@ -21,7 +21,7 @@ _GRID_TO_ATLAS = geometry.rigid(
 _FACING_LEFT, _FACING_RIGHT = 0, 2
 """Among the main network's kinds of image."""
 _AS_IF_FACING_LEFT = np.outer((1, -1, 1), (-1, 1, 1))
-"""Times the plane of a flipped image, it gives what the head network would say of the image itself."""
+"""Times the plane of a flipped image, it gives that of the image itself, as if its face were on the left."""
 
 
 def probe_features(appearance: Floats, errors_mm: Floats) -> Floats:
@@ -29,7 +29,7 @@ def probe_features(appearance: Floats, errors_mm: Floats) -> Floats:
 
 
 class ProbedNetwork:
-    """Answers for one image as the head network does."""
+    """For one image: its plane as if the face were on the left, errors, facing, parts, names and appearance."""
 
     def __init__(
         self, network: Callable[[Floats], list[Floats]], input_shape: Sequence[int], probes: Mapping[str, Floats]

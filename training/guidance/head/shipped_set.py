@@ -1,4 +1,4 @@
-"""The shipped `head` set, and the confidence that goes with the head network."""
+"""The shipped `head` set, and the confidence that goes with it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
