@@ -1,4 +1,5 @@
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -10,8 +11,8 @@ from USQualityGuidanceLib.cli.main import main
 from USQualityGuidanceLib.core.errors import Cancelled
 from USQualityGuidanceLib.guidance import descriptor
 from USQualityGuidanceLib.guidance.descriptor import GuidanceModel, shrink
-from USQualityGuidanceLib.guidance.storage import load_set
 from USQualityGuidanceLib.networks.compact_descriptor import KINDS
+from USQualityGuidanceLib.pipeline.guidance.locating import open_locator
 from USQualityGuidanceTraining.guidance.bundles import read_compact
 from USQualityGuidanceTraining.guidance.fitting import Job, train_guidance
 from USQualityGuidanceTraining.guidance.measures import found_by_rank
@@ -63,7 +64,8 @@ def test_a_stopped_adaptation_resumes_to_the_weights_of_an_unbroken_one(tracked,
     assert "holds a guidance model already" in capsys.readouterr().err
 
     main(["landmarks", tracked, "--model", str(tmp_path / "whole"), "--count", "5", "--out", str(tmp_path / "set")])
-    assert load_set(tmp_path / "set").model == str((tmp_path / "whole").resolve())
+    shutil.rmtree(tmp_path / "whole")
+    assert open_locator(tmp_path / "set").landmarks.model == "whole"
     assert (
         main(["locate", tracked, "--landmarks", str(tmp_path / "set"), "--model", "compact", "--out", str(tmp_path)])
         == 2
