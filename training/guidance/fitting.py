@@ -55,7 +55,7 @@ def train_guidance(
     else:
         settings = settings_for(job.method, job.preset)
         data = read_sweeps(sweeps, settings.input_shape, progress)
-        schedule = replace(job.schedule, minutes=minutes, learning_rate=vlad_training.LEARNING_RATE)
+        schedule = replace(job.schedule, minutes=minutes)
         vlad, checkpoint = vlad_training.new_network(settings, job.schedule.seed), _checkpoint(folder, job, data)
         budget = vlad_training.train_vlad(vlad, data, job.loss, schedule, checkpoint=checkpoint, progress=progress)
         write, facts = partial(write_vlad, vlad), {"method": job.method, "loss": job.loss}

@@ -23,7 +23,6 @@ from USQualityGuidanceTraining.guidance.triplets import PairSampler, Views, mine
 DrawViews = Callable[[int, Generator], Views]
 """Draws so many frames on the network's device, as its `fixed_features` gives them."""
 
-LEARNING_RATE = 1e-4
 _CLUSTERED_TOKENS = 4000
 _LARGEST_CACHE_BYTES = 2**31
 
