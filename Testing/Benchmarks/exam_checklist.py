@@ -1,6 +1,6 @@
-"""How often the checklist is right about what is missing, in exams of held-out stills that each lack one plane.
+"""How often the checklist is right about what is missing, in exams that each lack one plane.
 
-No patient of the public stills has every plane, so each exam is drawn from several.
+Each is drawn from the public stills of several patients, of whom the network that names planes has seen none.
 """
 
 import argparse
@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from USQualityGuidanceLib import audit
+from USQualityGuidanceLib.core.files import content_hash
 from USQualityGuidanceLib.core.planes import OTHER, STANDARD_PLANES
 from USQualityGuidanceLib.io.audit_record import AuditedFile
 from USQualityGuidanceLib.io.exams import Status, list_exams
 from USQualityGuidanceLib.io.protocol import AUTO
+from USQualityGuidanceLib.quality.backbone import shipped_backbone
 from USQualityGuidanceTraining.quality.stills import fetal_planes
 
 EXAMS = 3000
@@ -52,12 +54,12 @@ def table_row(stills: Stills, captures: int, others: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds fetal_planes")
-    parser.add_argument("--part", choices=("validation", "test"), default="test")
-    parser.add_argument("--model", default=AUTO)
     args = parser.parse_args()
-    held_out = [still for still in fetal_planes(args.data) if still.part == args.part]
+    backbone, public = shipped_backbone(), fetal_planes(args.data)
+    seen = {still.subject for still in public if backbone.was_pretrained_on(content_hash(still.path))}
+    held_out = [still for still in public if still.subject not in seen]
     with tempfile.TemporaryDirectory() as scratch:
-        files = audit([still.path for still in held_out], Path(scratch, "audit"), model=args.model, jobs=1).files
+        files = audit([still.path for still in held_out], Path(scratch, "audit"), model=AUTO, jobs=1).files
     stills = defaultdict(list)
     for still, file in zip(held_out, files, strict=True):
         stills[still.plane].append(file)

@@ -21,8 +21,12 @@ def with_labels(files: Sequence[AuditedFile], rows: Sequence[ManifestRow]) -> li
     labelled = []
     for file, row, header, exam in zip(files, rows, headers, _exams(rows, headers), strict=True):
         texts = {label: getattr(row, label) or header.get(label) for label in LABELS}
-        labels = {label: text and spellings.setdefault((label, text.casefold()), text) for label, text in texts.items()}
-        labelled.append(replace(file, exam=exam, in_manifest=has_labels(row), **labels))
+        operator, scanner, site = (
+            text and spellings.setdefault((label, text.casefold()), text) for label, text in texts.items()
+        )
+        labelled.append(
+            replace(file, exam=exam, operator=operator, scanner=scanner, site=site, in_manifest=has_labels(row))
+        )
     return labelled
 
 
@@ -42,14 +46,15 @@ def _header(path: Path) -> Header:
 def _exams(rows: Sequence[ManifestRow], headers: Sequence[Header]) -> list[str]:
     """Studies get serial numbers, since a UID can be looked up in the hospital's archive."""
     folders = [Path(os.path.abspath(row.path)).parent for row in rows]
-    subjects, studies = defaultdict(set), defaultdict(set)
+    subjects: dict[Path, set[str | None]] = defaultdict(set)
+    studies: dict[Path, set[str | None]] = defaultdict(set)
     for folder, row, header in zip(folders, rows, headers, strict=True):
         subjects[folder] |= {row.subject} - {None}
         studies[folder] |= {header.get("study")} - {None}
     folder_names = _shortest_names(set(folders))
-    stated = {row.exam for row in rows}
     names: dict[tuple[str, object], str] = {}
-    taken, serials = set(stated), {}
+    serials: dict[str, str] = {}
+    taken = {row.exam for row in rows}
 
     def name(basis: str, key: object, wanted: str) -> str:
         """Exams that are told apart in different ways never share a name."""

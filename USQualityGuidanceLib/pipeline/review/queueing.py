@@ -97,7 +97,7 @@ def _write(folder: ReviewFolder, scored: Scored, settings: QueueSettings) -> Rev
 
 def _scores_by_content(recordings: Sequence[ScoredRecording], unstated_plane: str) -> Scores:
     """Two copies of a file may have been scored in different ranges of frames."""
-    scores = defaultdict(list)
+    scores: dict[str, list[ClipScore]] = defaultdict(list)
     for one in recordings:
         rows = [row for row in one.scores if row.state == State.OK]
         scores[one.digest] += [row if row.plane else replace(row, plane=unstated_plane) for row in rows]
