@@ -104,7 +104,7 @@ def test_a_clip_carries_a_labelled_gaze_map_inside_the_head_every_half_second(ph
 def test_a_corrected_region_is_the_one_that_is_scored(phantom, model):
     picture, elsewhere = still(phantom, 300), Roi(120, 30, 40, 25)
     (row,) = usqg.score(picture, model, roi=elsewhere)
-    assert row.gaze[0].roi == elsewhere
+    assert row.gaze[0].roi.outline() == pytest.approx(elsewhere.outline())
     assert row.flagged
 
 
@@ -173,8 +173,8 @@ def test_recorded_gaze_teaches_the_map_where_to_look_and_clips_without_it_are_le
 
 
 def test_a_wrong_name_and_a_newer_or_damaged_bundle_are_explained(fitted, tmp_path):
-    with pytest.raises(UsageError, match="abdomen, transcerebellar, transthalamic, transventricular"):
-        QualityModel.load("femur")
+    with pytest.raises(UsageError, match="abdomen, femur, thorax, transcerebellar, transthalamic, transventricular"):
+        QualityModel.load("kidney")
     copy = shutil.copytree(fitted.bundle, tmp_path / "copy")
     (copy / "models" / "memory.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match=r"memory\.safetensors"):

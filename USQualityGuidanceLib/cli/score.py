@@ -22,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="for the results; use it again to resume")
     add_overwrite(parser, "an audit")
     parser.add_argument(
-        "--model", default=DEFAULT_MODEL, metavar="M", help="a shipped name or a bundle's folder (default: %(default)s)"
+        "--model",
+        default=DEFAULT_MODEL,
+        metavar="M",
+        help="auto, a protocol, a plane or a bundle (default: %(default)s)",
     )
     parser.add_argument("--fps", type=float, metavar="N", help="frames a second, for files with no timing")
     add_crop_and_flip(parser)

@@ -21,6 +21,7 @@ class OnnxNetwork:
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(path, f"the network cannot be loaded ({error})") from error
         self._input_names = [node.name for node in self._session.get_inputs()]
+        self.output_names = [node.name for node in self._session.get_outputs()]
 
     def __call__(self, *inputs: Floats) -> list[Floats]:
         outputs: list[Floats] = self._session.run(None, dict(zip(self._input_names, inputs, strict=True)))

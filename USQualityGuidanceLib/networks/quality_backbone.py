@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
+import torch
 from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from USQualityGuidanceLib.core.planes import OTHER, STRUCTURES, VIEWS
 from USQualityGuidanceLib.networks.resnet import WIDTHS, ResNetTrunk
 
-VIEWS = ("transventricular", "transthalamic", "transcerebellar", "off_plane", "abdomen", "femur", "thorax", "other")
-"""What pretraining tells apart. The first four are heads."""
+BODY_PARTS = ("head", "abdomen", "femur", "thorax", OTHER)
 
 
 class BackboneOutput(NamedTuple):
@@ -46,3 +47,22 @@ class QualityBackbone(nn.Module):
         return BackboneOutput(
             fine, coarse, self.views(pooled), self.offset(pooled), self.shadow(coarse), self.gaze(mixed)
         )
+
+
+class AnatomyHeads(nn.Module):
+    """Reads `BackboneOutput.coarse`. It is fitted afterwards, on more kinds of still than the trunk learned from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        coarse = WIDTHS[-1]
+        self.cells = nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(coarse, 96, 1), nn.ReLU())
+        pooled = 2 * (coarse + 96)
+        self.parts = nn.Sequential(nn.BatchNorm1d(pooled), nn.Dropout(0.3), nn.Linear(pooled, len(BODY_PARTS)))
+        self.structures = nn.Conv2d(96, len(STRUCTURES), 3, padding=1)
+        nn.init.constant_(self.structures.bias, -4.0)  # type: ignore[arg-type]
+
+    def forward(self, coarse: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of `BODY_PARTS`, and a map of logits for each of `STRUCTURES`."""
+        cells = self.cells(coarse)
+        both = torch.cat([coarse, cells], dim=1)
+        return self.parts(torch.cat([both.mean(dim=(2, 3)), both.amax(dim=(2, 3))], dim=1)), self.structures(cells)

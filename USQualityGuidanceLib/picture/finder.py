@@ -1,10 +1,11 @@
 """Chooses a frame's region of interest."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from USQualityGuidanceLib.core.roi import ANATOMIES, Roi
+from USQualityGuidanceLib.core.roi import ANATOMIES, Anatomy, Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
 from USQualityGuidanceLib.picture.region import (
@@ -25,6 +26,8 @@ class RoiFinder:
 
     def __init__(self, network_path: Path, threads: int = 1) -> None:
         self._network = OnnxNetwork(network_path, threads)
+        # A finder of one map names it "head" if it is the shipped kind, and "region" if a user trained it.
+        self._anatomy: Anatomy = "skull" if self._network.output_names == ["head"] else ""
 
     def __call__(self, pixels: GreyImage) -> Roi | None:
         """The skull, trunk or femur, as `Roi.anatomy` says, else the imaged sector; None for a blank frame."""
@@ -37,7 +40,8 @@ class RoiFinder:
             return transformed_circle(output, pixels.shape)
         if len(output) == len(ANATOMIES):
             return anatomy_ellipse(output, pixels.shape) or sector
-        return head_ellipse(output[0], pixels.shape) or sector
+        roi = head_ellipse(output[0], pixels.shape)
+        return sector if roi is None else replace(roi, anatomy=self._anatomy)
 
 
 def transformed_circle(theta: Floats, frame_shape: tuple[int, ...]) -> Roi:

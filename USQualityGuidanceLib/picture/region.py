@@ -49,24 +49,15 @@ def fit_ellipse(points: Points) -> Roi:
 
 
 def head_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
-    """The region in the one map of a user's finder, or of release 0.1.0's, or None unless that is one clear ellipse."""
+    """The region in the map of a finder that has only one, or None unless that is one clear ellipse."""
     contours, _ = cv2.findContours((logits > 0).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = max(contours, key=cv2.contourArea, default=None)
-    if outline is None or (area := cv2.contourArea(outline)) < _LEAST_HEAD_AREA * logits.size:
+    if outline is None or cv2.contourArea(outline) < _LEAST_HEAD_AREA * logits.size:
         return None
     if np.median(logits[logits > 0]) < _LEAST_HEAD_LOGIT:  # Pockets of fluid can pass for a head, faintly.
         return None
-    points = outline[:, 0]
-    # Where the head leaves the frame, the outline follows the frame's edge, not the skull.
-    points = points[((points > 0) & (points < np.array(FINDER_SIZE) - 1)).all(axis=1)]
-    if len(points) < 20:
-        return None
-    scale = np.array(frame_shape[::-1]) / FINDER_SIZE
-    roi = fit_ellipse((points + 0.5) * scale - 0.5)
-    overlap = area * scale.prod() / max(np.pi * roi.half_width * roi.half_height, 1.0)
-    if not (_LEAST_ELLIPSE_OVERLAP < overlap < 1.1 and roi.half_width < 2 * roi.half_height):
-        return None
-    return replace(roi, anatomy="skull")
+    roi = _ellipse_through(outline[:, 0], frame_shape, least_points=20)
+    return roi if roi is not None and roi.half_width < 2 * roi.half_height else None
 
 
 def anatomy_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
@@ -90,19 +81,17 @@ def anatomy_ellipse(logits: Floats, frame_shape: tuple[int, ...]) -> Roi | None:
     return best
 
 
-def _ellipse_through(outline: NDArray[np.int32], frame_shape: tuple[int, ...]) -> Roi | None:
+def _ellipse_through(outline: NDArray[np.int32], frame_shape: tuple[int, ...], least_points: int = 12) -> Roi | None:
     """The ellipse of which an outline in the finder's map is the part within the frame, if it is one."""
+    # Where the anatomy leaves the frame, the outline follows the frame's edge.
     points = outline[((outline > 0) & (outline < np.array(FINDER_SIZE) - 1)).all(axis=1)]
-    if len(points) < 12:
+    if len(points) < least_points:
         return None
     scale = np.array(frame_shape[::-1]) / FINDER_SIZE
     roi = fit_ellipse((points + 0.5) * scale - 0.5)
     seen = cv2.contourArea(outline) * scale.prod() / max(np.pi * roi.half_width * roi.half_height, 1.0)
-    if not (_LEAST_ELLIPSE_OVERLAP if len(points) == len(outline) else _LEAST_SEEN) < seen < 1.15:
-        return None
-    # An outline runs through the middle of the outermost pixels.
-    rim = float(scale.mean()) / 2
-    return replace(roi, half_width=roi.half_width + rim, half_height=roi.half_height + rim)
+    least_seen = _LEAST_ELLIPSE_OVERLAP if len(points) == len(outline) else _LEAST_SEEN
+    return roi if least_seen < seen < 1.1 else None
 
 
 def imaged_sector(small: GreyImage, frame_shape: tuple[int, ...]) -> Roi | None:

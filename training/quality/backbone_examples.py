@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from USQualityGuidanceLib.core.planes import VIEWS
 from USQualityGuidanceLib.core.roi import Roi
 from USQualityGuidanceLib.core.types import Floats, GreyImage
-from USQualityGuidanceLib.networks.quality_backbone import VIEWS
 from USQualityGuidanceLib.picture.finder import RoiFinder
 from USQualityGuidanceLib.picture.region import CROP_SIZE, WINDOWS, backbone_input, crop_to_image, cut_out
 from USQualityGuidanceTraining.quality import augment

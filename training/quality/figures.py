@@ -2,48 +2,50 @@
 
 python -m USQualityGuidanceTraining.quality.figures DATA WORK
 
-Models are fitted on the `train` and `validation` patients and measured on the `test` patients.
+All figures are on patients whom neither the backbone nor its heads saw.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from USQualityGuidanceLib.io.progress import progress_bar
-from USQualityGuidanceLib.pipeline.quality.fitting import fit_quality
-from USQualityGuidanceLib.quality.backbone import Backbone
+from USQualityGuidanceLib.core.planes import HEAD_PLANES, STANDARD_PLANES
+from USQualityGuidanceLib.io.protocol import AUTO
+from USQualityGuidanceLib.io.readers import recording_hash
+from USQualityGuidanceLib.quality.backbone import Backbone, shipped_backbone
 from USQualityGuidanceLib.quality.model import QualityModel
-from USQualityGuidanceTraining.quality import clip_figures, still_figures
+from USQualityGuidanceTraining.quality import auto_figures, clip_figures, still_figures
 from USQualityGuidanceTraining.quality.head_slices import LEFT_OUT_VOLUME, HeadVolume
-from USQualityGuidanceTraining.quality.recipe import build_backbone
-from USQualityGuidanceTraining.quality.stills import HEAD_PLANES, PLANES, Still, fetal_planes, good_examples
-
-LEFT_OUT_PLANE = "transcerebellar"
-LEFT_OUT_STEPS = 600
+from USQualityGuidanceTraining.quality.recipe import build_plane_models
+from USQualityGuidanceTraining.quality.stills import PLANES, Still, fetal_planes, four_chamber, profiles
 
 
 def fit_planes(
     backbone: Backbone, stills: Sequence[Still], folder: Path, planes: Sequence[str]
 ) -> dict[str, QualityModel]:
-    examples = {plane: good_examples([still for still in stills if still.plane == plane]) for plane in planes}
-    return {p: QualityModel.load(fit_quality(examples[p], folder / p, backbone=backbone).bundle) for p in planes}
+    build_plane_models(stills, backbone, folder, planes, shipped=False)
+    return {plane: QualityModel.load(folder / plane) for plane in planes}
 
 
-def tables(data: Path, work: Path) -> Iterator[Iterator[str]]:
-    stills = fetal_planes(data)
-    learned, test = [s for s in stills if s.part != "test"], [s for s in stills if s.part == "test"]
-    backbone = Backbone()
-    models = fit_planes(backbone, learned, work / "fitted", PLANES)
+def tables(data: Path, work: Path) -> Iterator[Iterable[str]]:
+    stills, backbone, auto = fetal_planes(data), shipped_backbone(), QualityModel.load(AUTO)
+    seen = {still.subject for still in stills if backbone.was_pretrained_on(recording_hash(still.path))}
+    learned, test = [s for s in stills if s.subject in seen], [s for s in stills if s.subject not in seen]
+    clips = auto_figures.scores_of(test, auto)
+    yield auto_figures.naming(test, clips)
+    yield auto_figures.flags(test, clips)
+    unseen_profiles = [still for still in profiles(data) if still.part == "test"]
+    yield [f"Profiles: {auto_figures.others_passed(auto_figures.scores_of(unseen_profiles, auto))}"]
+    yield auto_figures.faults(test, clips, auto)
+    models = fit_planes(backbone, learned, work / "fitted", STANDARD_PLANES)
     yield still_figures.plane_table(models, test)
-    yield still_figures.head_finder(backbone, test)
-    yield still_figures.outside_the_head(backbone, learned, test, work)
-    yield still_figures.attention(models["transventricular"], learned, test)
-    yield clip_figures.settling({plane: models[plane] for plane in HEAD_PLANES}, HeadVolume(data, LEFT_OUT_VOLUME))
-    yield clip_figures.degraded(models, test)
-    yield clip_figures.not_fetal({plane: QualityModel.load(plane) for plane in PLANES}, [data / "plus", data / "dicom"])
-    with progress_bar() as progress:
-        without = build_backbone(data, work, work / "without" / "backbone", progress, LEFT_OUT_STEPS, LEFT_OUT_PLANE)
-    yield still_figures.plane_table(fit_planes(without, learned, work / "without", [LEFT_OUT_PLANE]), test)
+    unseen = {still.subject for still in test}
+    yield still_figures.regions_and_gaze(auto, test + [s for s in four_chamber(data) if s.subject in unseen])
+    yield (auto_figures.strays(learned, test, plane, work / "strays") for plane in ("transventricular", "abdomen"))
+    heads = {plane: auto.model_of(plane) for plane in HEAD_PLANES}
+    yield clip_figures.settling(heads, HeadVolume(data, LEFT_OUT_VOLUME))
+    yield clip_figures.degraded({plane: auto.model_of(plane) for plane in PLANES}, test)
+    yield clip_figures.not_fetal({AUTO: auto}, [data / "plus", data / "dicom"])
 
 
 def main() -> None:

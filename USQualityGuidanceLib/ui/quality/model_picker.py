@@ -12,7 +12,7 @@ from USQualityGuidanceLib.ui.workspace import Workspace
 class ModelPicker:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._shipped = shipped_names("quality")
+        self._shipped = [AUTO, *shipped_names("quality")]
         self._models = list(self._shipped)
         self.widget = combo()
         connect(self.widget.activated, self._choose)
