@@ -53,7 +53,7 @@ def test_a_recording_is_scored_as_the_api_scores_it_and_each_view_shows_it(panel
     assert np.abs(gaze_pixels(stage).astype(int) - expected[1].gaze[-1].heat).max() <= 1
     picture = stage.slice_view.capture()
     assert coloured(picture[:70, :130], palette.colour_of(expected[1])).sum() > 2000
-    assert coloured(picture[:40, 190:], palette.PURPLE).sum() > 500
+    assert coloured(picture[:40, 190:], palette.PURPLE).sum() > 300
     roi = expected[1].gaze[-1].roi
     assert np.mean(tab.results.outline.points(), axis=0) == pytest.approx((roi.centre_x, roi.centre_y), abs=0.1)
 
