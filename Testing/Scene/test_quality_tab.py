@@ -48,12 +48,12 @@ def test_a_recording_is_scored_as_the_api_scores_it_and_each_view_shows_it(panel
 
     QTest.mouseClick(tab.timeline, Qt.LeftButton, pos=QPoint(tab.timeline.x_of(24.5), 40))
     assert workspace.frame == 24 and tab.table.widget.currentRow() == 1
-    assert workspace.display.badge.text.startswith(f"Quality {expected[1].quality:.0f}, transventricular\n")
+    assert workspace.display.badge.text.startswith(f"Quality {expected[1].quality:.0f}\n")
     assert workspace.display.gaze_label.text == "attention from anatomy, not eye tracking"
     assert np.abs(gaze_pixels(stage).astype(int) - expected[1].gaze[-1].heat).max() <= 1
     picture = stage.slice_view.capture()
     assert coloured(picture[:70, :130], palette.colour_of(expected[1])).sum() > 2000
-    assert coloured(picture[:40, 190:], palette.PURPLE).sum() > 300
+    assert coloured(picture[:40, 190:], palette.PURPLE).sum() > 500
     roi = expected[1].gaze[-1].roi
     assert np.mean(tab.results.outline.points(), axis=0) == pytest.approx((roi.centre_x, roi.centre_y), abs=0.1)
 

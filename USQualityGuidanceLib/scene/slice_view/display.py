@@ -54,8 +54,6 @@ class SliceDisplay:
             self.show_status("")
             return
         headline = "No score" if clip.quality is None else f"Quality {clip.quality:.0f}"
-        if clip.quality is not None and clip.plane:
-            headline += f", {clip.plane}"
         lines = headline, full_verdict_of(clip), note
         self.show_status("\n".join(filter(None, lines)), colour_of(clip))
 
