@@ -42,7 +42,7 @@ def test_an_audit_is_cancelled_and_resumed_and_leads_to_its_report_and_recording
     tab.open_button.click()
     finish(panel, wait_until)
     assert workspace.file.path == str(tmp_path / "scans" / name) and panel.tabs["Quality"].widget.isVisible()
-    assert workspace.display.badge.text.startswith(f"Quality {quality}, transventricular\n")
+    assert workspace.display.badge.text.startswith(f"Quality {quality}\n")
 
     stage.save(tmp_path / "scene.mrb")
     tab.out.set("")
