@@ -14,7 +14,7 @@ def head(seed, centre=(96, 68), shadowed=False):
     radius = np.hypot((columns - centre[0]) / 46, (rows - centre[1]) / 35)
     brightness = 35 + 130 * np.exp(-(((radius - 1) / 0.08) ** 2))
     if shadowed:
-        brightness = np.where(columns > centre[0], 2, brightness * (1 + np.sin(rows / 2)))
+        brightness = np.where(np.abs(columns - centre[0] - 12) < 26, 2, brightness)
     image = (brightness * np.random.default_rng(seed).rayleigh(0.8, SHAPE)).clip(0, 240).astype(np.uint8)
     image[:8, :16] = 255
     return image

@@ -1,4 +1,4 @@
-"""Decoded pixels of any type and colour to the 8-bit grey that the models see."""
+"""Decoded pixels of any type and colour to a frame: 8-bit grey, and a coarse copy of its colour."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -30,14 +30,6 @@ _UNDERSHOOT = 0.1
 _MOST_SAMPLES = 20_000
 _CHROMA_SIDE = 256
 _GREY_CHROMA = 5
-
-_FLOW_ROWS = np.linspace(0.15, 0.9, 128)
-_FLOW_COLUMNS = np.linspace(0.125, 0.875, 128)
-_FLOW_CHROMA = 40
-_FLOW_AREA = 0.0005
-_LIT = 40
-_PAPER_WHITE = 200
-_TINT_CHROMA = (6, 50)
 
 
 def check_size(source: AnyPath, width: int, height: int, frames: int) -> None:
@@ -84,12 +76,12 @@ def frame_of(
     """`window` is called only for pixels that are not 8-bit, since finding it takes a pass over the recording."""
     if pixels.dtype != np.uint8:
         pixels = to_bytes(pixels, window())
-    grey, doppler = to_grey(pixels)
-    return Frame(index, time_s, grey, image_to_reference, doppler, _chroma_of(pixels), stated)
+    return Frame(index, time_s, _grey_of(pixels), image_to_reference, chroma=_chroma_of(pixels), stated=stated)
 
 
 def to_bytes(pixels: Pixels, window: Window) -> Pixels:
-    scaled = (np.nan_to_num(pixels.astype(np.float32)) - window[0]) * (255 / (window[1] - window[0]))
+    with np.errstate(over="ignore"):  # An infinite pixel is white.
+        scaled = (np.nan_to_num(pixels.astype(np.float32)) - window[0]) * (255 / (window[1] - window[0]))
     return np.rint(scaled.clip(0, 255)).astype(np.uint8)
 
 
@@ -110,40 +102,9 @@ def _chroma_of(pixels: Pixels) -> Chroma | None:
     return unless_grey(np.stack([np.asarray(cb), np.asarray(cr)]))
 
 
-def to_grey(pixels: Pixels, window: Window | None = None) -> tuple[GreyImage, bool]:
-    """The grey image, and whether the colours showed Doppler flow. The default window is the image's own."""
-    if pixels.dtype != np.uint8:
-        pixels = to_bytes(pixels, window or window_of([pixels]))
+def _grey_of(pixels: Pixels) -> GreyImage:
     if pixels.ndim == 2:
-        return np.ascontiguousarray(pixels), False
+        return np.ascontiguousarray(pixels)
     if pixels.shape[2] < 3:
-        return np.ascontiguousarray(pixels[..., 0]), False
-    small = np.asarray(Image.fromarray(flow_samples(pixels)[..., :3]).convert("YCbCr"))
-    return np.array(Image.fromarray(pixels).convert("L")), shows_flow(*small.transpose(2, 0, 1))
-
-
-def flow_samples(plane: Pixels) -> Pixels:
-    """A fixed grid over the middle of the picture, which leaves out banners, logos and colour bars."""
-    rows, columns = (_FLOW_ROWS * plane.shape[0]).astype(int), (_FLOW_COLUMNS * plane.shape[1]).astype(int)
-    return plane[rows].take(columns, axis=1)
-
-
-def shows_flow(luma: GreyImage, cb: GreyImage, cr: GreyImage) -> bool:
-    """Whether the `flow_samples` of a YCbCr picture hold patches of strong colour.
-
-    Coloured text and callipers are too thin to count. A B-mode image tinted sepia or blue has one hue all over,
-    so only what departs from that hue counts.
-    """
-    widest = max(abs(int(value) - 128) for plane in (cb, cr) for value in (plane.min(), plane.max()))
-    if widest < _FLOW_CHROMA / np.sqrt(2) or luma.mean() > _PAPER_WHITE:
-        return False
-    chroma = np.stack([cb, cr], axis=-1).astype(np.float32) - 128
-    lit = chroma[luma > _LIT]
-    tint = np.median(lit, axis=0) if len(lit) else np.zeros(2)
-    strength = float(np.hypot(*tint))
-    if _TINT_CHROMA[0] < strength < _TINT_CHROMA[1]:
-        hue = tint / strength
-        chroma -= np.clip(chroma @ hue, 0, 2 * _TINT_CHROMA[1])[..., None] * hue
-    strong = chroma[..., 0] ** 2 + chroma[..., 1] ** 2 > _FLOW_CHROMA**2
-    tall = strong[:-2] & strong[1:-1] & strong[2:]
-    return bool((tall[:, :-2] & tall[:, 1:-1] & tall[:, 2:]).mean() > _FLOW_AREA)
+        return np.ascontiguousarray(pixels[..., 0])
+    return np.array(Image.fromarray(pixels).convert("L"))

@@ -12,8 +12,9 @@ from USQualityGuidanceLib.core.states import State
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.picture.levels import Levels, measure_levels
 from USQualityGuidanceLib.picture.picture import Picture
+from USQualityGuidanceLib.picture.region import is_blank
 from USQualityGuidanceLib.picture.steadiness import Steady
-from USQualityGuidanceLib.picture.survey import Content, ProbeSide, Survey
+from USQualityGuidanceLib.picture.survey import Content, ProbeSide, Survey, shipped_surveyor
 
 LOOK_EVERY_S = 0.5
 _LOOK_AT_COLOUR_EVERY_S = 0.25
@@ -22,8 +23,13 @@ _GLANCE_SIZE = (32, 24)
 _SUDDEN_SHARE = 0.12
 _SUDDEN_LEVELS = 48
 _SAME_BOX = 0.8
-_SURE = 1.5
-"""The lead in logits that it takes to turn a picture, or to call it no scan."""
+_DARKEST_SHARE = 0.45
+_LEAD_TO_TURN = np.array([0.0, 1.5, 3.0, 3.0])
+"""The lead in logits that each `ProbeSide` needs. A picture on its side is the rarer."""
+_LEAD_OVER_SCAN = np.array([0.0, 2.0, 0.5, -1.0])
+"""The lead that each `Content` needs. A sparse phantom comes close to a menu, and a dark scan to a lifted probe."""
+_FLOW = -1.0
+"""The logit above which there is flow. Real flow scores lower than the generated flow that the network learned."""
 _CALIBRATION_SLACK = 0.12
 
 _STATES = {Content.MENU: State.NO_SCAN, Content.LIFTED_PROBE: State.NO_CONTACT, Content.TRACE: State.TRACE}
@@ -44,6 +50,7 @@ class PictureReader:
 
     def __init__(self) -> None:
         self._looked_at: Frame | None = None
+        self._glance: GreyImage = np.zeros(_GLANCE_SIZE[::-1], np.uint8)
 
     def read(self, frame: Frame) -> Picture:
         if isinstance(frame, Picture):
@@ -62,7 +69,7 @@ class PictureReader:
             raise UsageError(f"the crop {stated.crop} reaches outside the frame's {shape[1]}x{shape[0]} pixels")
         self._looked_at, self._changing = None, False
         self._within = stated.crop or stated.region or Box.whole(shape)
-        self._box: Steady[Box] = Steady(self._within, lambda one, other: one.overlap(other) > _SAME_BOX)
+        self._box: Steady[Box] = Steady(self._within, _is_same_box)
         self._side: Steady[ProbeSide] = Steady(ProbeSide.TOP, ProbeSide.__eq__)
         self._levels: Steady[Levels] = Steady(Levels(), Levels.is_near)
         self._pixel_aspect = stated.pixel_aspect
@@ -89,13 +96,17 @@ class PictureReader:
         return np.asarray(cv2.resize(frame.pixels[self._box.value.slices], _GLANCE_SIZE), np.uint8)
 
     def _look(self, frame: Frame) -> None:
-        survey = Survey(self._within, np.zeros(4, np.float32), np.zeros(4, np.float32), flow=-1.0)
-        self._state = _state_of(survey)
+        last = self._looked_at
+        earlier = None if last is None or frame.time_s is None else last.pixels
+        survey = shipped_surveyor()(frame.pixels, frame.chroma, earlier, self._within)
+        self._state = _state_of(survey, in_colour=frame.chroma is not None)
+        if self._state in _STATES.values() and is_blank(frame.pixels):
+            self._state = State.BLANK
         if self._state in (State.OK, State.DOPPLER):
             # A stack of pictures with neither times nor poses may be of as many screens.
             alone = frame.time_s is None and frame.image_to_reference is None
             self._box.see(frame.stated.crop or survey.box, at_once=alone)
-            self._side.see(ProbeSide(_leader(survey.side)), at_once=alone)
+            self._side.see(_side_of(survey), at_once=alone)
             self._levels.see(measure_levels(frame.pixels, frame.chroma, self._box.value), at_once=alone)
         if self._pixel_aspect == 1:
             self._pixel_aspect = _calibrated_aspect(frame)
@@ -114,13 +125,23 @@ def read_pictures(frames: Iterable[Frame]) -> Iterator[Picture]:
     return map(PictureReader().read, frames)
 
 
-def _leader(logits: np.ndarray) -> int:
-    """The first class unless another is surely ahead of it."""
-    return int(logits.argmax()) if logits.max() > _SURE else 0
+def _is_same_box(held: Box, found: Box) -> bool:
+    """A picture seems to shrink when part of it goes dark, as behind a bone."""
+    has_shrunk = found.within(held).area > 0.95 * found.area and found.area > _DARKEST_SHARE * held.area
+    return has_shrunk or held.overlap(found) > _SAME_BOX
 
 
-def _state_of(survey: Survey) -> State:
-    return _STATES.get(Content(_leader(survey.content)), State.DOPPLER if survey.flow > 0 else State.OK)
+def _side_of(survey: Survey) -> ProbeSide:
+    runner_up, leader = np.sort(survey.side)[-2:]
+    side = ProbeSide(int(survey.side.argmax()))
+    return side if leader - runner_up > _LEAD_TO_TURN[side] else ProbeSide.TOP
+
+
+def _state_of(survey: Survey, in_colour: bool) -> State:
+    shown = [content for content in _STATES if survey.content[content] > _LEAD_OVER_SCAN[content]]
+    if shown:
+        return _STATES[max(shown, key=lambda content: survey.content[content])]
+    return State.DOPPLER if in_colour and survey.flow > _FLOW else State.OK
 
 
 def _calibrated_aspect(frame: Frame) -> float:

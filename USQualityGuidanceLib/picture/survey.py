@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from USQualityGuidanceLib.core.layout import Box
+from USQualityGuidanceLib.core.layout import SMALLEST_CROP_PX, Box
 from USQualityGuidanceLib.core.resources import resource_path
 from USQualityGuidanceLib.core.types import Chroma, Floats, GreyImage
 from USQualityGuidanceLib.networks.onnx_engine import OnnxNetwork
@@ -20,8 +20,12 @@ SURVEY_FILE = "survey.onnx"
 SURVEY_SIZE = (128, 96)
 """(width, height)."""
 
+_SMALLEST_SCREEN_PX = 200
+"""A smaller frame is an upright scan: it has no room for a screen, and the network has learned from none."""
 _CLOSER_LOOK_BELOW = 0.7
 _CLOSER_LOOK_MARGIN = 0.1
+_LEAST_AREA = 0.025
+_MOST_ELONGATION = 3.5
 _FILLS_FRAME = 0.8
 _AT_EDGE = 0.025
 _SURELY_UPRIGHT = -3.0
@@ -82,6 +86,9 @@ class Surveyor:
         """Looks at all of `within` and then, if the ultrasound is a small part of that, at the ultrasound alone."""
         planes = survey_planes(pixels, chroma, earlier, within)
         survey = self._look(planes, within)
+        if max(pixels.shape) < _SMALLEST_SCREEN_PX:
+            as_it_is = np.array([0, -np.inf, -np.inf, -np.inf], np.float32)
+            return Survey(within, as_it_is, as_it_is, survey.flow)
         if survey.box.area < _CLOSER_LOOK_BELOW * within.area and survey.content.argmax() == Content.SCAN:
             around = _grown(survey.box, _CLOSER_LOOK_MARGIN).within(within)
             planes = survey_planes(pixels, chroma, earlier, around)
@@ -110,7 +117,7 @@ def _box_of(logits: Floats, seen: Box) -> Box:
     """The largest patch of the network's map, as a rectangle. Each edge is where the patch's rows or columns end."""
     inside = cv2.resize(logits, None, fx=4, fy=4, interpolation=cv2.INTER_LINEAR) > 0
     _, labels, parts, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
-    if len(parts) < 2 or parts[1:, cv2.CC_STAT_AREA].max() < 0.01 * inside.size:
+    if len(parts) < 2 or parts[1:, cv2.CC_STAT_AREA].max() < _LEAST_AREA * inside.size:
         return seen
     patch = labels == 1 + parts[1:, cv2.CC_STAT_AREA].argmax()
     columns, rows = (np.flatnonzero(counts > counts.max() / 2) for counts in (patch.sum(axis=0), patch.sum(axis=1)))
@@ -118,7 +125,8 @@ def _box_of(logits: Floats, seen: Box) -> Box:
     left, right = seen.left + across * columns[0], seen.left + across * (columns[-1] + 1)
     top, bottom = seen.top + down * rows[0], seen.top + down * (rows[-1] + 1)
     found = Box.between(left, top, right, bottom)
-    return found if min(found.width, found.height) >= 16 else seen
+    short, long = sorted((found.width, found.height))
+    return found if short >= max(SMALLEST_CROP_PX, long / _MOST_ELONGATION) else seen
 
 
 def _grown(box: Box, share: float) -> Box:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from USQualityGuidanceLib.core.errors import InputError
+from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.types import AnyPath, Progress, no_progress
 from USQualityGuidanceLib.io.problems import ProblemKind
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
@@ -30,9 +31,19 @@ def info(
             recording = open_recording(path, fps=fps, config=configured, threads=1)
             first = next(recording.frames(), None)
             entry = recording.info
-            if first and first.doppler and not any("Doppler" in problem for problem in entry.problems):
+            if first and _shows_unlisted_flow(first):
                 entry = replace(entry, problems=(*entry.problems, "Doppler in the first frame"))
         except InputError as error:
             entry = RecordingInfo(str(path), 0, 0, 0, None, problems=(ProblemKind.UNREADABLE.saying(error.cause),))
         entries.append(entry)
     return entries
+
+
+def _shows_unlisted_flow(frame: Frame) -> bool:
+    """A file that says so itself has listed it already."""
+    if frame.chroma is None or frame.doppler:
+        return False
+    # Imported late, so that listing grey files loads no network.
+    from USQualityGuidanceLib.picture.reader import read_picture
+
+    return read_picture(frame).doppler

@@ -124,7 +124,7 @@ def _read(arrays: Mapping[str, NDArray[Any]], region: str) -> Learned:
 
 def save_model(folder: AnyPath, backbone: Backbone, learned: Learned, metadata: Mapping[str, Any]) -> Bundle:
     """A user's bundle gets its own copy of the backbone, so that it scores the same whatever later releases ship."""
-    arrays = {
+    arrays: dict[str, Any] = {
         "descriptors": learned.memory.descriptors.astype(np.float16),
         "log_distance": learned.memory.log_distance,
         "tolerances": learned.memory.tolerances,

@@ -86,7 +86,9 @@ def _stretches(pixels: Sequence[GreyImage], poses: Matrix, first: int) -> list[R
     """Every other one of 14."""
     parts = np.array_split(np.arange(len(pixels)), 14)[first::2]
     return [
-        ArrayRecording([pixels[i] for i in part], part / 10, image_to_reference=list(poses[part]), simulated=True)
+        ArrayRecording(
+            [pixels[i] for i in part.tolist()], part / 10, image_to_reference=list(poses[part]), simulated=True
+        )
         for part in parts
     ]
 
@@ -112,7 +114,7 @@ def unseen_tissue(model: GuidanceModel, data: Path, rng: Generator) -> None:
     real = [scans.drawn_out_scan(volume, axis, rng, 30) for axis in (0, 1, 0)]
     limb = limb_scans(3, rng)
     for name, splits in (
-        ("real tissue", [(_stretches(*scan, 0), _stretches(*scan, 1)) for scan in real]),
+        ("real tissue", [(_stretches(pixels, poses, 0), _stretches(pixels, poses, 1)) for pixels, poses in real]),
         ("a simulated limb", [(limb[:2], limb[2:])]),
     ):
         outcomes = defaultdict(list)

@@ -36,7 +36,7 @@ def typical_inputs(data: Path) -> Floats:
     pictures = [still.pixels for still in all_stills(data)[::40] if still.part == "train"]
     poses = random_poses(volume.central_plane(shape), shape, 30, rng)
     pictures += [volume.render(pose, shape, random_look(rng), rng) for pose in poses]
-    zooms = ([[1], [zoom], [zoom]] for zoom in rng.uniform(0.7, 1.05, len(pictures)))
+    zooms = (np.array([[1], [zoom], [zoom]]) for zoom in rng.uniform(0.7, 1.05, len(pictures)))
     cuts = [cut_out(pixels, whole_view(pixels.shape) * zoom) for pixels, zoom in zip(pictures, zooms, strict=True)]
     return np.array(cuts)[:, None] * np.float32(1 / 255)
 

@@ -115,6 +115,19 @@ def buttons(rng: Generator, canvas: Canvas, box: Box) -> None:
                 write(rng, canvas, Box(left + 2, top + height // 3, width - 4, height // 3), colour)
 
 
+def form(rng: Generator, canvas: Canvas, box: Box, colour: Colour) -> None:
+    """Rows of a label and a field, or of a label and its values."""
+    height = round(max(canvas.shape) * rng.uniform(0.02, 0.06))
+    field, split, ragged = panel_colour(rng), box.left + round(box.width * rng.uniform(0.2, 0.5)), rng.random() < 0.5
+    thickness = pick(rng, (-1, -1, 1))
+    for top in range(box.top, box.bottom - height, round(height * rng.uniform(1.15, 2.2))):
+        write(rng, canvas, Box(box.left, top + height // 5, split - box.left, height * 2 // 3), colour)
+        right = split + round((box.right - split) * (rng.uniform(0.4, 1) if ragged else 1))
+        cv2.rectangle(canvas, (split, top), (right, top + height), field, thickness)
+        if rng.random() < 0.4:
+            write(rng, canvas, Box(split + 2, top + height // 5, right - split, height * 2 // 3), colour)
+
+
 def scale_bar(rng: Generator, canvas: Canvas, within: Box) -> None:
     """The grey map, or the colour map of Doppler, with the ticks of the depth scale."""
     bar = random_box(rng, within, max(canvas.shape) * rng.uniform(0.008, 0.03), within.height * rng.uniform(0.15, 0.6))

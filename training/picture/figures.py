@@ -49,30 +49,36 @@ class Judge:
 
 
 def on_a_real_screen(screens: Sequence[Path], grey: GreyImage, rng: Generator) -> Shown:
-    return placed(grey, np.array(Image.open(screens[rng.integers(len(screens))]).convert("RGB")), _VOLUSON_IMAGE_AREA)
+    screen = Image.open(screens[int(rng.integers(len(screens)))])
+    return placed(grey, np.array(screen.convert("RGB")), _VOLUSON_IMAGE_AREA)
 
 
-def is_same_plane(clean: Matrix, other: Matrix, shape: tuple[int, ...]) -> bool:
-    """Whether the middle half of the other image lies within `SAME_PLANE_MM` of the clean plane, probe on its side."""
+def off_plane_mm(clean: Matrix, other: Matrix | None, shape: tuple[int, ...]) -> tuple[float, float]:
+    """How far the other image lies from the clean plane: at its centre, and at most in its middle half.
+
+    Both are infinite where it has no pose, or has its probe on the other side.
+    """
+    if other is None or clean[:3, 1] @ other[:3, 1] <= 0:
+        return np.inf, np.inf
     middle = np.array([(x * shape[1], y * shape[0], 0) for x in (0.25, 0.75) for y in (0.25, 0.75)])
     normal = np.cross(clean[:3, 0], clean[:3, 1])
     apart_mm = (geometry.transform_points(other, middle) - clean[:3, 3]) @ normal / np.linalg.norm(normal)
-    return bool(np.abs(apart_mm).max() <= SAME_PLANE_MM and clean[:3, 1] @ other[:3, 1] > 0)
+    return abs(float(apart_mm.mean())), float(np.abs(apart_mm).max())
 
 
 def agreement(
     judge: Judge, heads: Sequence[tuple[GreyImage, Answer]], present: Callable[[GreyImage, Generator], Shown]
-) -> tuple[float, float]:
-    """The share with their twin's verdict and, of those located when clean, the share on their twin's plane."""
-    rng, verdicts, planes = np.random.default_rng(0), [], []
+) -> list[float]:
+    """The share with their twin's verdict and, of those located when clean, the shares on their twin's plane."""
+    rng, verdicts, distances_mm = np.random.default_rng(0), [], []
     for grey, clean in heads:
         shown = present(grey, rng)
         answer = judge(shown.frame())
         verdicts.append(answer.verdict == clean.verdict)
         if clean.image_to_model is not None:
             pose = None if answer.image_to_model is None else answer.image_to_model @ shown.clean_to_frame
-            planes.append(pose is not None and is_same_plane(clean.image_to_model, pose, grey.shape))
-    return float(np.mean(verdicts)), float(np.mean(planes))
+            distances_mm.append(off_plane_mm(clean.image_to_model, pose, grey.shape))
+    return [float(np.mean(verdicts)), *np.mean(np.array(distances_mm) <= SAME_PLANE_MM, axis=0).tolist()]
 
 
 def main() -> None:
@@ -87,11 +93,11 @@ def main() -> None:
     heads = [(still.pixels, judge(Frame(0, None, still.pixels))) for still in stills]
     located = sum(answer.image_to_model is not None for _, answer in heads)
     print(f"{len(heads)} heads of {len({still.subject for still in stills})} patients; {located} located when clean\n")
-    print("| Presentation | Same verdict | Same plane and side |\n|---|---|---|")
+    print("| Presentation | Same verdict | Same plane: centre | Same plane: middle half |\n|---|---|---|---|")
     real = partial(on_a_real_screen, sorted((args.data / "screens").glob("*.png")))
     for name, present in {"a real Voluson's screen": real, **PRESENTATIONS}.items():
-        verdicts, planes = agreement(judge, heads, present)
-        print(f"| {name[0].upper()}{name[1:]} | {verdicts:.0%} | {planes:.0%} |", flush=True)
+        shares = " | ".join(f"{share:.0%}" for share in agreement(judge, heads, present))
+        print(f"| {name[0].upper()}{name[1:]} | {shares} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,8 @@ def train_survey(
     def batch_loss(rng: np.random.Generator) -> dict[str, Tensor]:
         pool.refresh()
         planes, answers = pool.draw(batch)
-        return _losses(*(output.float() for output in network(planes)), answers)
+        area, content, side, flow = (output.float() for output in network(planes))
+        return _losses(area, content, side, flow, answers)
 
     return network, train(network, batch_loss, schedule, checkpoint, progress)
 

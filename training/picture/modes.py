@@ -63,8 +63,11 @@ def add_flow(rng: Generator, picture: Canvas) -> None:
         width = rows * log_uniform(rng, 0.018, 0.09)
         radii = round(width * log_uniform(rng, 1, 4)) + 1, round(width) + 1
         cv2.ellipse(vessels, centre, radii, rng.uniform(0, 180), 0, 360, 1, -1)
+    if rng.random() < 0.3:  # A bed of small vessels, as in a placenta.
+        bed = smooth_noise(rng, shape, rng.uniform(6, 25), rng.uniform(8, 35)) > rng.uniform(0, 0.7)
+        vessels = cv2.dilate(vessels, np.ones((13, 13))) * bed
     grain = rng.uniform(4, 25)
-    power = cv2.GaussianBlur(vessels, (0, 0), rng.uniform(1, 3)) + rng.uniform(0.03, 0.2) * smooth_noise(
+    power = cv2.GaussianBlur(vessels, (0, 0), rng.uniform(0.7, 3)) + rng.uniform(0.03, 0.2) * smooth_noise(
         rng, shape, grain, grain
     )
     cells = rng.uniform(2, 9)

@@ -24,8 +24,8 @@ from USQualityGuidanceTraining.picture.scans import Scans, simulated_scans, stor
 from USQualityGuidanceTraining.picture.screens import ScreenMaker
 from USQualityGuidanceTraining.quality.stills import all_stills
 
-STEPS = 20_000
-BATCH = 256
+STEPS = 10_000
+BATCH = 64
 LEARNING_RATE = 3e-3
 
 
@@ -39,7 +39,7 @@ def screen_maker(data: Path, part: str, fetuses: int = 3) -> ScreenMaker:
 def build_survey(
     maker: ScreenMaker, schedule: Schedule, work: Path, out: Path, progress: Progress, batch: int = BATCH
 ) -> Bundle:
-    workers = min(max((os.cpu_count() or 1) - 1, 1), 6)
+    workers = min(max((os.cpu_count() or 1) - 2, 0), 6)
     network, spent = train_survey(maker, schedule, batch, workers, work / "survey.pt", progress)
     weights = {name: tensor.half().numpy() for name, tensor in network.state_dict().items() if tensor.ndim}
     training = {"steps": spent.steps, "batch": batch}

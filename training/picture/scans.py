@@ -59,7 +59,7 @@ class Scans:
     def any(self, rng: Generator) -> Scan:
         still = pick(rng, self._stills)
         kinds = ("still", "zoomed", "fan", "turned", "shrunken", "simulated", "limb", "texture", "wires")
-        match rng.choice(kinds, p=(0.45, 0.08, 0.15, 0.06, 0.03, 0.11, 0.08, 0.03, 0.01)):
+        match rng.choice(kinds, p=(0.45, 0.08, 0.14, 0.06, 0.03, 0.11, 0.08, 0.03, 0.02)):
             case "still":
                 scan = Scan(still)
             case "zoomed":
@@ -87,10 +87,10 @@ class Scans:
         """Reverberations at the probe's face, faint noise, and perhaps one end of the probe still on the skin."""
         beam, depth = _fan(int(rng.integers(_FANS)))
         rings = 0.6 + 0.4 * np.cos(depth * rng.uniform(150, 400))
-        face = rng.uniform(20, 260) * np.exp(-np.abs(depth) / log_uniform(rng, 0.008, 0.07)) * rings
+        face = rng.uniform(20, 260) * np.exp(-np.abs(depth) / log_uniform(rng, 0.008, 0.1)) * rings
         hiss = pick(rng, (0, 0, 1)) * rng.uniform(0, 14) * depth * np.abs(smooth_noise(rng, beam.shape, 90, 90))
         echo = face * (1 + 0.3 * smooth_noise(rng, beam.shape, 4, 10)) + hiss
-        if rng.random() < 0.55:
+        if rng.random() < 0.65:
             tissue = cv2.resize(_zoomed(rng, pick(rng, self._stills), 0.6), beam.shape[::-1])
             contact = (pick(rng, (-1, 1)) * beam - rng.uniform(0.45, 0.9)) / rng.uniform(0.15, 0.6) + 0.3
             echo += tissue * contact.clip(0, 1) * (1 + 0.5 * smooth_noise(rng, beam.shape, 5, 5)).clip(0, 1.5)
@@ -168,8 +168,8 @@ def _texture(rng: Generator) -> GreyImage:
 def _wires(rng: Generator) -> GreyImage:
     """A calibration phantom in water."""
     pixels = np.zeros((200, 266), np.uint8)
-    for x, y in rng.uniform((30, 30), (236, 170), (rng.integers(5, 14), 2)).astype(int).tolist():
-        cv2.ellipse(pixels, (x, y), (int(rng.integers(3, 12)), 2), 0, 0, 360, 255, -1)
+    for x, y in rng.uniform((30, 30), (236, 170), (rng.integers(4, 14), 2)).astype(int).tolist():
+        cv2.ellipse(pixels, (x, y), (int(rng.integers(2, 10)), int(rng.integers(1, 3))), 0, 0, 360, 255, -1)
     return np.asarray(cv2.GaussianBlur(pixels, (0, 0), 1), np.uint8)
 
 

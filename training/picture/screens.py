@@ -12,7 +12,22 @@ from USQualityGuidanceTraining.picture import drawing, modes
 from USQualityGuidanceTraining.picture.drawing import BLACK, Canvas, log_uniform, pick, random_box
 from USQualityGuidanceTraining.picture.scans import Scans
 
-_ASPECTS = (4 / 3, 4 / 3, 5 / 4, 16 / 10, 16 / 10, 16 / 9, 16 / 9, 16 / 9, 1.0, 9 / 16, 9 / 19.5, 3 / 4, 19.5 / 9)
+_ASPECTS = (
+    4 / 3,
+    4 / 3,
+    5 / 4,
+    16 / 10,
+    16 / 10,
+    16 / 9,
+    16 / 9,
+    16 / 9,
+    1.0,
+    9 / 16,
+    9 / 16,
+    9 / 19.5,
+    3 / 4,
+    19.5 / 9,
+)
 _THINNEST_STRIP = 8
 
 
@@ -36,7 +51,7 @@ class ScreenMaker:
 
     def any(self, rng: Generator) -> Screen:
         tint = modes.random_tint(rng)
-        content = Content(rng.choice(4, p=(0.77, 0.09, 0.06, 0.08)))
+        content = Content(rng.choice(4, p=(0.74, 0.12, 0.06, 0.08)))
         if content is Content.MENU:
             return self.menu(rng, tint)
         picture = self._picture(rng, content, tint)
@@ -68,19 +83,24 @@ class ScreenMaker:
 
     def around(self, rng: Generator, picture: Screen, tint: Canvas) -> Screen:
         """The picture on a whole screen, or between plain margins."""
-        canvas = self._background(rng)
+        canvas = self._background(rng, black_share=0.55)
         whole = Box.whole(canvas.shape)
         stretch = 1 if rng.random() < 0.85 else log_uniform(rng, 0.7, 1.4)
         width, height = picture.box.width * stretch, picture.box.height
         scale = min(whole.width / width, whole.height / height) * min(rng.uniform(0.36, 1.1), 1)
         box = random_box(rng, whole, width * scale, height * scale)
-        if rng.random() < 0.3:
+        if whole.width < whole.height and height < width and rng.random() < 0.5:  # A phone shows it from edge to edge.
+            box = random_box(rng, whole, whole.width, whole.width * height / width)
+        elif rng.random() < 0.3:
             box = box._replace(left=(whole.width - box.width) // 2)
         needs_motion = False
         if rng.random() < 0.8:
-            if rng.random() < 0.4:  # The scanner's black image area is wider than its picture.
-                canvas[self._grown(rng, box).within(whole).slices] = BLACK
-            for strip in _strips_around(box, whole):
+            area = box
+            if rng.random() < 0.55:  # A scanner's or a player's black area is larger than its picture.
+                black = self._grown(rng, box).within(whole)
+                canvas[black.slices] = BLACK
+                area = pick(rng, (box, black, black))
+            for strip in _strips_around(area, whole):
                 needs_motion |= self._furnish(rng, canvas, strip, box, tint)
         canvas[box.slices] = cv2.resize(picture.pixels, (box.width, box.height), interpolation=cv2.INTER_AREA)
         if rng.random() < 0.15:
@@ -100,7 +120,11 @@ class ScreenMaker:
             self._thumbnails(rng, canvas, page, min(page.width, page.height * 1.3) / rng.uniform(3.1, 6), tint)
             return Screen(canvas, whole, Content.MENU)
         colour = BLACK if canvas[page.slices].mean() > 140 else drawing.ink(rng)
-        for _ in range(rng.integers(1, 9)):
+        is_form = rng.random() < 0.4
+        if is_form:
+            fields = random_box(rng, page, page.width * rng.uniform(0.5, 0.95), page.height * rng.uniform(0.5, 0.9))
+            drawing.form(rng, canvas, fields, colour)
+        for _ in range(rng.integers(0, 3) if is_form else rng.integers(1, 9)):
             part = random_box(rng, page, page.width * rng.uniform(0.15, 0.95), page.height * rng.uniform(0.1, 0.95))
             match pick(rng, ("text", "text", "text", "buttons", "buttons", "panel", "chart", "title", "thumbnails")):
                 case "text":
@@ -137,7 +161,7 @@ class ScreenMaker:
             self._capture(rng, canvas, random_box(rng, small, width, width / 1.4), tint)
         return canvas
 
-    def _background(self, rng: Generator, black_share: float = 0.65) -> Canvas:
+    def _background(self, rng: Generator, black_share: float) -> Canvas:
         aspect = pick(rng, _ASPECTS)
         shape = round((self._pixel_count / aspect) ** 0.5), round((self._pixel_count * aspect) ** 0.5), 3
         if rng.random() < black_share:
@@ -200,7 +224,7 @@ class ScreenMaker:
 
     @staticmethod
     def _grown(rng: Generator, box: Box) -> Box:
-        left, top, right, bottom = rng.uniform(0, 0.3, 4) * (box.width, box.height / 2, box.width, box.height / 2)
+        left, top, right, bottom = rng.uniform(0, pick(rng, (0.15, 0.3, 1.2)), 4) * (*box[2:], *box[2:])
         return Box.between(box.left - left, box.top - top, box.right + right, box.bottom + bottom)
 
 

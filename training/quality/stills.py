@@ -166,8 +166,8 @@ def _model_labelled() -> dict[str, dict[str, Roi]]:
 
 def _ellipse_of(inside: np.ndarray) -> Roi | None:
     contours, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    outline = max(contours, key=len, default=())
-    return fit_ellipse(outline[:, 0]) if len(outline) >= 5 else None
+    outline = max(contours, key=len, default=np.empty((0, 1, 2), np.int32))
+    return fit_ellipse(outline[:, 0].astype(float)) if len(outline) >= 5 else None
 
 
 def _read_rows(path: Path) -> list[dict[str, str]]:

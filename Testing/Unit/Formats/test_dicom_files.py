@@ -6,6 +6,7 @@ from support.recordings import as_rgb, moving_frames, pixels_of, write_dicom
 from USQualityGuidanceLib import info, score
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
+from USQualityGuidanceLib.picture.reader import read_pictures
 
 FRAMES = moving_frames(5)
 
@@ -112,5 +113,5 @@ def test_every_public_dicom_decodes_and_only_the_colour_flow_ones_are_doppler(pu
         recording = open_recording(path)
         frames = list(recording.frames())
         assert len(frames) == recording.info.frames and frames[0].pixels.std() > 10
-        doppler |= {path.name for frame in frames if frame.doppler}
+        doppler |= {path.name for picture in read_pictures(frames) if picture.doppler}
     assert doppler == {"US1_J2KI.dcm", "color-pl.dcm"}

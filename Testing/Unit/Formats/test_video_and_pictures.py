@@ -8,7 +8,6 @@ from support.recordings import as_rgb, moving_frames, pixels_of, write_mha, writ
 
 from USQualityGuidanceLib.core.errors import InputError
 from USQualityGuidanceLib.io.arrays import ArrayRecording
-from USQualityGuidanceLib.io.pixels import to_grey
 from USQualityGuidanceLib.io.readers import find_recordings, open_recording
 
 FRAMES = moving_frames(24)
@@ -76,18 +75,6 @@ def test_a_playlist_under_a_videos_name_opens_no_other_file(tmp_path):
     (tmp_path / "a.avi").write_text("ffconcat version 1.0\nfile other.avi\n")
     with pytest.raises(InputError, match="not a video"):
         open_recording(tmp_path / "a.avi")
-
-
-@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.75, 0.45), (0.6, 0.8, 1)])
-def test_colour_flow_is_doppler_but_a_tint_callipers_and_a_banner_are_not(tmp_path, tint):
-    picture = (as_rgb(moving_frames(1, 480, 640)[0]) * tint).astype(np.uint8)
-    picture[:50] = (0, 40, 200)
-    picture[200:202, 100:500] = picture[100:400, 300:302] = (255, 255, 0)
-    flow = picture.copy()
-    flow[250:275, 200:240], flow[275:300, 200:240] = (220, 20, 0), (0, 60, 230)
-    assert (to_grey(picture)[1], to_grey(flow)[1]) == (False, True)
-    video = open_recording(write_video(tmp_path / "a.mp4", np.stack([picture, flow])))
-    assert [frame.doppler for frame in video.frames()] == [False, True]
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "P", "RGB", "RGBA"])

@@ -14,7 +14,7 @@ from USQualityGuidanceLib.core.frame import Frame
 from USQualityGuidanceLib.core.layout import Stated
 from USQualityGuidanceLib.core.types import GreyImage
 from USQualityGuidanceLib.io.formats.video_track import VideoTrack
-from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, coarse, flow_samples, frame_of, shows_flow, unless_grey
+from USQualityGuidanceLib.io.pixels import BYTE_WINDOW, coarse, frame_of, unless_grey
 from USQualityGuidanceLib.io.recording import Recording, RecordingInfo
 from USQualityGuidanceLib.io.timing import make_timeline
 
@@ -59,8 +59,7 @@ def _as_stored(index: int, time_s: float | None, picture: av.VideoFrame) -> Fram
     # The luma plane is the grey image already; going through RGB would cost as much as decoding.
     luma, cb, cr = map(_view, picture.planes)
     grey = luma.copy() if "j" in name or picture.color_range == ColorRange.JPEG else _to_full_range(luma)
-    doppler = shows_flow(flow_samples(grey), flow_samples(cb), flow_samples(cr))
-    return Frame(index, time_s, grey, doppler=doppler, chroma=unless_grey(np.stack([coarse(cb), coarse(cr)])))
+    return Frame(index, time_s, grey, chroma=unless_grey(np.stack([coarse(cb), coarse(cr)])))
 
 
 def _view(plane: Any) -> GreyImage:
