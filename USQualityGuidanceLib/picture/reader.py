@@ -26,8 +26,8 @@ _SAME_BOX = 0.8
 _DARKEST_SHARE = 0.45
 _LEAD_TO_TURN = np.array([0.0, 1.5, 3.0, 3.0])
 """The lead in logits that each `ProbeSide` needs. A picture on its side is the rarer."""
-_LEAD_OVER_SCAN = np.array([0.0, 2.0, 0.5, -1.0])
-"""The lead that each `Content` needs. A sparse phantom comes close to a menu, and a dark scan to a lifted probe."""
+_LEAD_OVER_SCAN = np.array([0.0, 2.0, 0.5, -0.3])
+"""The lead that each `Content` needs. A sparse phantom comes close to a menu, and a wide linear view to a trace."""
 _FLOW = -1.0
 """The logit above which there is flow. Real flow scores lower than the generated flow that the network learned."""
 _CALIBRATION_SLACK = 0.12
